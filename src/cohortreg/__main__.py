@@ -1,0 +1,3 @@
+from cohortreg.cli import main
+
+main()

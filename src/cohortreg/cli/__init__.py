@@ -1,0 +1,213 @@
+"""The `cohortreg` command. Each subcommand imports what it needs, so that help is quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from cohortreg import layout, process
+from cohortreg.cli.console import progress_bars, tell
+from cohortreg.cpus import usable_threads
+from cohortreg.errors import explain
+from cohortreg.version import __version__
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+Threads = Annotated[int | None, Option(min=1, metavar="N", help="CPU threads.  [default: all]")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"cohortreg {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def cohortreg(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Align the scans of each subject in a study.
+
+    \b
+    Examples:
+      cohortreg register T1.nii.gz T2.nii.gz FLAIR.nii.gz -o aligned
+      cohortreg init study --sheet subjects.csv && cohortreg run study
+    """
+
+
+@app.command()
+def register(
+    reference: Annotated[Path, Argument(help="The scan that stays still.")],
+    moving: Annotated[list[Path], Argument(help="The subject's other scans.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder for the result.")],
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="Labels of the reference, drawn in the report.")
+    ] = None,
+    mask: Annotated[
+        Path | None, Option(metavar="FILE", help="The voxels of the reference that count.")
+    ] = None,
+    method: Annotated[
+        str, Option(metavar="NAME", help="joint, linear (no deformation), syn or identity.")
+    ] = "joint",
+    linear: Annotated[
+        str, Option(metavar="none|rigid|affine", help="The stage before the deformation.")
+    ] = "rigid",
+    threads: Threads = None,
+    device: Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")] = "auto",
+    only_warps: Annotated[
+        bool, Option("--only-warps", help="Write just the forward warps and registration.json.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Align one subject's scans to its reference.
+
+    For each moving file NAME.nii.gz, writes NAME_aligned, NAME_warp and NAME_inverse_warp; and
+    once, registration.json and report.html. ANTs, SimpleITK and 3D Slicer apply the warps as they
+    are.
+
+    \b
+    Examples:
+      cohortreg register T1.nii.gz T2.nii.gz FLAIR.nii.gz -o aligned
+      cohortreg register T1.nii.gz TOF.nii.gz -o aligned --mask neck.nii.gz --linear affine
+    """
+    process.limit_threads(usable_threads(threads))
+    from cohortreg.stages.register import register
+
+    names: dict[str, Any] = {"method": method, "linear": linear, "device": device}
+    with progress_bars() as progress:
+        result = register(
+            reference,
+            moving,
+            output,
+            labels=labels,
+            mask=mask,
+            threads=threads,
+            only_warps=only_warps,
+            overwrite=overwrite,
+            progress=progress,
+            **names,
+        )
+    for note in result.record["notes"]:
+        tell(f"note: {note}")
+    print(f"{result.status}: {result.reason or 'aligned ' + ', '.join(result.names)}")
+    print(f"Warps: {output}" if only_warps else f"Report: {output / layout.REPORT}")
+
+
+@app.command()
+def apply(
+    result: Annotated[Path, Argument(help="A folder that register wrote.")],
+    files: Annotated[
+        list[Path], Argument(help="Images, label maps, or tables of points with columns x, y, z.")
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="PATH", help="A folder, or a file for one input.")
+    ],
+    moving: Annotated[
+        str | None, Option(metavar="NAME", help="Whose transform, if the result has several.")
+    ] = None,
+    inverse: Annotated[
+        bool, Option("--inverse", help="Go from the reference to the moving scan.")
+    ] = False,
+    kind: Annotated[
+        str, Option(metavar="auto|image|labels", help="Labels keep their ids; images interpolate.")
+    ] = "auto",
+    lps: Annotated[bool, Option("--lps", help="Points are in ITK's LPS mm, not RAS mm.")] = False,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Carry images, label maps or points through a result.
+
+    \b
+    Examples:
+      cohortreg apply aligned lesions.nii.gz --moving FLAIR -o lesions_on_T1.nii.gz
+      cohortreg apply aligned atlas.nii.gz landmarks.csv --moving T2 --inverse -o on_T2
+    """
+    process.limit_threads(usable_threads(threads))
+    from cohortreg.stages.apply import apply_files
+
+    names: dict[str, Any] = {"moving": moving, "kind": kind}
+    with progress_bars() as progress:
+        written = list(
+            apply_files(
+                result,
+                files,
+                output,
+                inverse=inverse,
+                points_in_lps=lps,
+                threads=threads,
+                overwrite=overwrite,
+                progress=progress,
+                **names,
+            )
+        )
+    for path, taken_for in written:
+        print(f"{path} ({taken_for})")
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The study's folder.")],
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE", help="CSV, TSV or xlsx: subject, then the contrasts.")
+    ] = None,
+    bids: Annotated[Path | None, Option(metavar="DIR", help="A BIDS data set.")] = None,
+    demo: Annotated[bool, Option("--demo", help="A small simulated cohort.")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Start a study: write config.yaml and subjects.tsv.
+
+    Without a source, subjects.tsv is left for you to fill in.
+
+    \b
+    Examples:
+      cohortreg init study --sheet subjects.xlsx
+      cohortreg init study --bids rawdata
+    """
+    from cohortreg.stages.init import init_study
+
+    for line in init_study(folder, sheet, bids, demo, overwrite):
+        print(line)
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def run(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A folder that init wrote.")],
+    flags: Annotated[
+        list[str] | None, Argument(metavar="[-- SNAKEMAKE FLAGS]", help="Passed to Snakemake.")
+    ] = None,
+) -> None:
+    """Register every subject of a study, and write its report.
+
+    Only what has changed is done again. Exits with 1 if any subject failed.
+
+    \b
+    Examples:
+      cohortreg run study
+      cohortreg run study -- --cores 4 --dry-run
+    """
+    from cohortreg.stages.run import run_study
+
+    raise typer.Exit(run_study(folder, flags or []))
+
+
+def main() -> None:
+    try:
+        with process.tuned():
+            app(prog_name="cohortreg")
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        for line in message.splitlines():
+            tell(f"error: {line}")
+        sys.exit(1)

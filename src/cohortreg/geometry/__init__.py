@@ -1,0 +1,1 @@
+"""Grids, images and transforms. Every position is in RAS millimetres."""

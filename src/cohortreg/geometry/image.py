@@ -1,0 +1,50 @@
+"""Values on a grid. The type picks the interpolation."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from cohortreg.geometry.grid import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """What images and label maps share.
+
+    Attributes:
+        source: what messages call it, usually its path.
+        notes: what a user should know about how it was read.
+    """
+
+    values: np.ndarray
+    grid: Grid
+    source: str = "an image in memory"
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.values.shape != self.grid.shape:
+            raise ValueError(f"values of shape {self.values.shape} on a grid of {self.grid.shape}")
+
+    def canonical(self) -> Self:
+        """A view whose axes run to superior, anterior and right, however the file was stored.
+
+        That is the memory order of a usual NIfTI file, so most scans need no transposing.
+        """
+        order = self.grid.nearest_axes()[::-1]
+        grid = self.grid.permuted(order)
+        backward = np.diag(grid.direction[::-1]) < 0
+        last = np.array(grid.shape) - 1
+        return replace(
+            self,
+            values=np.flip(self.values.transpose(order), tuple(np.flatnonzero(backward))),
+            grid=grid.subgrid(backward * last, np.where(backward, -1, 1), grid.shape),
+        )
+
+
+class Image(Raster):
+    """float32 intensities, interpolated linearly. NaN and Inf mark missing voxels."""
+
+
+class LabelMap(Raster):
+    """Integer ids, resampled by nearest neighbour. A mask is a label map of 0 and 1."""

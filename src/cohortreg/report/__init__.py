@@ -1,0 +1,1 @@
+"""Pictures, and the offline page that shows them."""

@@ -1,0 +1,1 @@
+"""How well sampled images agree, and which way each should move."""

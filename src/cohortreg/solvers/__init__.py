@@ -1,0 +1,1 @@
+"""Optimisers that turn similarity into transforms. Lengths scale with the anatomy imaged."""

@@ -1,0 +1,1 @@
+"""Files in, files out: what the command, the Python API and the workflow call."""

@@ -1,0 +1,99 @@
+"""Register one subject."""
+
+import os
+import platform
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cohortreg import layout
+from cohortreg.config import LinearStage, MethodName, Settings
+from cohortreg.cpus import usable_threads
+from cohortreg.evaluation.status import concerns
+from cohortreg.io import record as records
+from cohortreg.io.images import Source
+from cohortreg.progress import Progress, silent
+from cohortreg.stages import outputs
+from cohortreg.stages.inputs import Moving, open_inputs, read_inputs
+from cohortreg.version import __version__
+
+if TYPE_CHECKING:
+    from cohortreg.stages.fresh_result import FreshRegistration
+
+
+def versions(method: MethodName) -> dict[str, str]:
+    libraries = ["torch", "numpy", "nibabel", *(["antspyx"] if method == "syn" else [])]
+    found = {name: metadata.version(name) for name in libraries}
+    return {"cohortreg": __version__, "python": platform.python_version(), **found}
+
+
+def register(
+    reference: Source,
+    moving: Moving,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    labels: Source | None = None,
+    mask: Source | None = None,
+    method: MethodName = "joint",
+    linear: LinearStage = "rigid",
+    threads: int | None = None,
+    device: str = "auto",
+    only_warps: bool = False,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> "FreshRegistration":
+    """Align the scans of one subject to its reference.
+
+    Args:
+        reference: a path or a nibabel image, as are all other images here.
+        moving: one scan, a list of them, or a dict that names them.
+        output: a folder to write the result to. Without it, nothing is written.
+        labels: a label map of the reference, whose contours the report shows.
+        mask: the voxels of the reference that count.
+        linear: the stage that comes before the deformation.
+        threads: CPU threads; by default, all that this process may use.
+        device: `auto`, `cpu`, `cuda` or `cuda:N`.
+        only_warps: write just the forward warps and `registration.json`.
+        overwrite: replace a result that `output` already holds.
+        progress: called with a task's name, its steps done and its steps in all.
+
+    Raises:
+        InputError: with the file or setting at fault, and the fix.
+    """
+    asked = {"method": method, "linear": linear, "device": device, "threads": threads}
+    settings = Settings.checked(asked, "register")
+    threads = usable_threads(threads)
+    inputs = open_inputs(reference, moving, labels, mask)
+    if output is not None:
+        paths = [stored.path for stored in inputs.everything if stored.path]
+        outputs.check_folder(Path(output), inputs.moving, paths, overwrite)
+    progress("Reading", 0, 1)
+    case, described = read_inputs(inputs, threads)
+    progress("Reading", 1, 1)
+
+    # These bring torch, which bad input should not have to wait for.
+    from cohortreg.stages.align import align, choose_device, torch_threads
+    from cohortreg.stages.fresh_result import FreshRegistration
+
+    with torch_threads(threads):
+        alignment = align(case, settings, progress)
+    path = inputs.reference.path
+    described["reference"]["name"] = layout.image_name(path) if path else "reference"
+    for name, entry in described["moving"].items():
+        entry["linear"] = alignment.transforms[name].linear.tolist()
+        entry["diagnostics"] = alignment.diagnostics[name]
+    doubts = [doubt for entry in alignment.diagnostics.items() for doubt in concerns(*entry)]
+    used = {"threads": threads, "device": str(choose_device(device))}
+    record = {
+        "format": records.FORMAT,
+        "status": "check" if doubts else "ok",
+        "reason": "; ".join(doubts),
+        "settings": settings.model_dump() | used,
+        "versions": versions(method),
+        "seconds": round(alignment.seconds, 2),
+        **described,
+    }
+    registration = FreshRegistration(record, case, alignment)
+    if output is not None:
+        registration.save(output, only_warps, overwrite, progress)
+    return registration
