@@ -33,7 +33,9 @@ class Strict(BaseModel):
         key = ".".join(map(str, mistake["loc"]))
         if mistake["type"] == "extra_forbidden":
             near = difflib.get_close_matches(key, cls.model_fields, n=1)
-            return f"{key} is not a setting; " + (f"did you mean {near[0]}?" if near else "remove it")
+            return f"{key} is not a setting; " + (
+                f"did you mean {near[0]}?" if near else "remove it"
+            )
         if mistake["type"] == "string_pattern_mismatch":
             return f"{key} is {mistake['input']!r}, but should be auto, cpu, cuda or cuda:N"
         rule = mistake["msg"].removeprefix("Input ").removeprefix("Value error, ")

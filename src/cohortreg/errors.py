@@ -23,6 +23,10 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         cause = error.strerror or first_line(error)
         return f"{error.filename or 'writing'}: {cause}; check the path, its permissions and the free space"
-    if isinstance(error, MemoryError) or "allocate memory" in str(error) or "out of memory" in str(error):
+    if (
+        isinstance(error, MemoryError)
+        or "allocate memory" in str(error)
+        or "out of memory" in str(error)
+    ):
         return "out of memory; allow the job more, or crop the scans"
     return None

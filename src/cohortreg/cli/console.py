@@ -20,7 +20,9 @@ def progress_bars() -> Iterator[Progress]:
     from rich import console, progress
 
     columns = "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()
-    with progress.Progress(*columns, console=console.Console(stderr=True), redirect_stdout=False) as bars:
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), redirect_stdout=False
+    ) as bars:
         tasks: dict[str, progress.TaskID] = {}
 
         def show(task: str, done: int, total: int) -> None:

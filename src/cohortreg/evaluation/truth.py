@@ -51,7 +51,9 @@ def score(transforms: Mapping[str, Transform], truth: Truth) -> Iterator[Score]:
     yield "all", "error_mm", float(np.mean(errors))
     yield "all", "folded_voxels", folded
     overlaps = {
-        str(label): np.nanmean([dice(a == label, b == label) for a, b in itertools.combinations(maps, 2)])
+        str(label): np.nanmean(
+            [dice(a == label, b == label) for a, b in itertools.combinations(maps, 2)]
+        )
         for label in np.unique(labels.values[labels.values > 0])
     }
     yield "all", "dice", float(np.mean(list(overlaps.values())))

@@ -19,7 +19,9 @@ from cohortreg.geometry.transforms import Linear, Transform
 AnyRaster = TypeVar("AnyRaster", bound=Raster)
 
 
-def resample(raster: AnyRaster, grid: Grid, transform: Transform | None = None, outside: float = 0) -> AnyRaster:
+def resample(
+    raster: AnyRaster, grid: Grid, transform: Transform | None = None, outside: float = 0
+) -> AnyRaster:
     """`raster` at `transform(x)` for each voxel x of `grid`, and `outside` past its edges."""
     transform = transform or Linear(np.eye(grid.dim + 1))
     # Reversed axes are the order of files, so neither side is transposed in memory.

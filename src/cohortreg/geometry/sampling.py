@@ -17,7 +17,9 @@ BATCHES = 64
 
 def transform_points(affine: np.ndarray, points: Tensor) -> Tensor:
     matrix = as_tensor(affine[:-1], points.device)
-    return torch.addmm(matrix[:, -1:], matrix[:, :-1], points.flatten(1)).view(-1, *points.shape[1:])
+    return torch.addmm(matrix[:, -1:], matrix[:, :-1], points.flatten(1)).view(
+        -1, *points.shape[1:]
+    )
 
 
 def linear_ramp(affine: np.ndarray, shape: tuple[int, ...], device: torch.device | str) -> Tensor:

@@ -18,7 +18,9 @@ def find_scans(root: Path) -> Sheet:
     """
     rows: dict[str, dict[str, Path]] = {}
     for file in sorted([*root.glob("sub-*/anat/sub-*"), *root.glob("sub-*/ses-*/anat/sub-*")]):
-        parts = [p for p in layout.image_name(file).split("_") if not p.startswith(("sub-", "ses-"))]
+        parts = [
+            p for p in layout.image_name(file).split("_") if not p.startswith(("sub-", "ses-"))
+        ]
         if not file.name.endswith((".nii", ".nii.gz")) or not parts:
             continue
         if parts[-1] not in NOT_CONTRASTS and "part-phase" not in parts:

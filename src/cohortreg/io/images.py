@@ -91,7 +91,9 @@ def read_scan(stored: Stored) -> Image:
         note = f"{image.grid.size - finite.size:,} voxels are NaN or infinite, and were left out"
         image = replace(image, notes=(*image.notes, note))
     if low == high:
-        raise InputError(f"{image.source}: every voxel is the same; check that it is the right file")
+        raise InputError(
+            f"{image.source}: every voxel is the same; check that it is the right file"
+        )
     return image
 
 

@@ -65,4 +65,6 @@ def open_series(folder: Path) -> Stored:
             "volumes; complete it, or convert one volume to NIfTI"
         )
     grid, notes = place(str(folder), (*headers[0].GetSize()[:2], len(files)), affine)
-    return Stored(str(folder), grid, lambda: _voxels(sitk.ReadImage(files, sitk.sitkFloat32)), notes, folder)
+    return Stored(
+        str(folder), grid, lambda: _voxels(sitk.ReadImage(files, sitk.sitkFloat32)), notes, folder
+    )

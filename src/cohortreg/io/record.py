@@ -46,5 +46,7 @@ def read_record(folder: Path) -> Record:
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path}: is damaged ({first_line(error)}); register again") from None
     if version != FORMAT:
-        raise InputError(f"{path}: has format {version}, and this reads {FORMAT}; upgrade cohortreg")
+        raise InputError(
+            f"{path}: has format {version}, and this reads {FORMAT}; upgrade cohortreg"
+        )
     return record

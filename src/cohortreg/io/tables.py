@@ -74,9 +74,7 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
-def write_table(
-    path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]
-) -> None:
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
     """CSV if the name says so, else TSV. Missing values are left blank."""
     buffer = io.StringIO()
     delimiter = "," if path.suffix.lower() == ".csv" else "\t"

@@ -54,7 +54,9 @@ def _flat(values: np.ndarray) -> np.ndarray:
     return values.reshape(values.shape[-2:])
 
 
-def grey_planes(image: Image, views: Sequence[View], transform: Transform | None) -> list[np.ndarray]:
+def grey_planes(
+    image: Image, views: Sequence[View], transform: Transform | None
+) -> list[np.ndarray]:
     """Intensities in [0, 1], in a window taken from the whole image."""
     sample = image.values.ravel(order="K")[:: 1 + image.grid.size // 50_000]
     sample = sample[np.isfinite(sample)]

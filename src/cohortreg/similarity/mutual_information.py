@@ -52,7 +52,9 @@ def mutual_information(samples: Samples, groupwise: bool = True) -> Evidence:
                 slope[image - 1].addcmul_(slopes[number].index_select(0, cell), share, value=-1)
                 curvature[image - 1].addcmul_(fishers[number].index_select(0, cell), share)
 
-    slope, curvature = (x.view(moving, patches, 1, points).transpose(0, 1) for x in (slope, curvature))
+    slope, curvature = (
+        x.view(moving, patches, 1, points).transpose(0, 1) for x in (slope, curvature)
+    )
     blocks = (samples.slopes * curvature) @ samples.slopes.mT
     separate = blocks.new_zeros(patches, moving, dim, moving, dim)
     separate.diagonal(dim1=1, dim2=3).copy_(blocks.permute(0, 2, 3, 1))

@@ -13,36 +13,14 @@ from cohortreg.geometry.transforms import Spline
 from cohortreg.progress import Progress, silent
 from cohortreg.similarity.samples import Evidence
 from cohortreg.solvers.folds import unfold
-from cohortreg.solvers.patches import Level, Patches, make_probes
-from cohortreg.solvers.scan import Scan, shared_region, size_of
+from cohortreg.solvers.levels import Level, deformable_levels
+from cohortreg.solvers.patches import Patches, make_probes
+from cohortreg.solvers.scan import Scan, shared_region
 from cohortreg.solvers.spectrum import Spectrum, cosine_modes
 
-CONTROLS_ACROSS = 15
-FEWEST_VOXELS_PER_CONTROL = 6
-SAMPLES_ACROSS = {2: 200, 3: 96}
 SOLVER_STEPS = 20
 # In sample spacings: further than this, the linearised images no longer hold.
 LONGEST_STEP = 1.5
-COARSE_DISTRUST = 2.0
-FINE_DISTRUST = 1.0
-STEPS = (6, 6, 8)
-AVERAGED = 4
-BLUR = 0.35
-
-
-def plan(region: Grid) -> tuple[Grid, list[Level]]:
-    """The control lattice and the levels; for a 1 mm head, 12 mm and samples at 6, 4 and 2 mm."""
-    size, voxel = size_of(region), region.spacing.min()
-    control = max(size / CONTROLS_ACROSS, FEWEST_VOXELS_PER_CONTROL * voxel)
-    finest = max(size / SAMPLES_ACROSS[region.dim], voxel)
-    # A patch is 3 samples wide in 3D and 5 in 2D; these make it 1.5 and 1 controls wide.
-    width = 3 if region.dim == 3 else 6
-    levels = [
-        Level(1.5 * control / width, control / 6, STEPS[0]),
-        Level(control / width, control / 12, STEPS[1]),
-        Level(finest, max(BLUR * finest, 0.5 * voxel), STEPS[2], global_term=False),
-    ]
-    return region.covering(region.spacing.clip(control), margin=2), levels
 
 
 def misfit(evidence: Evidence, dim: int) -> Tensor:
@@ -103,7 +81,9 @@ class Fields:
         self.modes = along_axes(coefficients, [cosines.T / len(cosines) for cosines in forward])
         return coefficients
 
-    def step(self, patches: Patches, linears: Sequence[np.ndarray], level: Level, learn: bool) -> None:
+    def step(
+        self, patches: Patches, linears: Sequence[np.ndarray], level: Level, learn: bool
+    ) -> None:
         """One Gauss-Newton step; with `learn`, the spectrum then follows the fit."""
         if not len(patches.active):
             return
@@ -111,7 +91,7 @@ class Fields:
         field = along_axes(self.modes, self._basis(patches.grid))
         shifts = patches.gather(field.flatten(0, 1)).unflatten(0, leading)
         evidence = patches.evidence(linears, shifts)
-        trust = 1 / misfit(evidence, cells.dim) / (COARSE_DISTRUST if level.global_term else FINE_DISTRUST)
+        trust = 1 / misfit(evidence, cells.dim) / level.distrust
 
         def on_cells(by_patch: Tensor) -> Tensor:
             spread = by_patch.new_zeros(*by_patch.shape[1:], cells.size)
@@ -147,7 +127,7 @@ def deform(
 ) -> list[Spline]:
     """A transform for each of `scans[1:]`, starting from `linears`. None of them folds."""
     region = shared_region(scans[0].anatomy(), scans[1:], linears)
-    lattice, levels = plan(region)
+    lattice, levels = deformable_levels(region)
     fields = Fields(lattice, len(linears), scans[0].device)
     done, total = 0, sum(level.steps for level in levels)
     for level in levels:
@@ -160,6 +140,6 @@ def deform(
             progress("Deforming", done := done + 1, total)
         if finest:
             # Each tiling has its own noise, so the mean of the last few is closer than any one.
-            fields.modes = torch.stack(visited[-AVERAGED:]).mean(0)
+            fields.modes = torch.stack(visited[level.steps // 2 :]).mean(0)
         coefficients = fields.unfolded(scans[0].grid if finest else None)
     return [Spline(lattice, c.cpu(), m) for c, m in zip(coefficients, linears, strict=True)]

@@ -8,7 +8,8 @@ import torch
 
 from cohortreg.geometry.grid import Grid, homogeneous
 from cohortreg.geometry.separable import as_tensor
-from cohortreg.solvers.patches import Level, Patches, Probe
+from cohortreg.solvers.levels import Level
+from cohortreg.solvers.patches import Patches, Probe
 from cohortreg.solvers.scan import size_of
 
 # Both similarity measures overstate their curvature, so a longer step lands closer.

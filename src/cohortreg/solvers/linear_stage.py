@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from cohortreg.solvers.agreement import Judge
+from cohortreg.solvers.levels import linear_levels
 from cohortreg.solvers.linear import refine_linear
-from cohortreg.solvers.patches import Level, make_probes
-from cohortreg.solvers.scan import Scan, shared_region, size_of
+from cohortreg.solvers.patches import make_probes
+from cohortreg.solvers.scan import Scan, shared_region
 from cohortreg.solvers.search import propose_poses
 
 # Edge agreement that no wrong pose has been seen to reach.
@@ -17,18 +18,10 @@ POSES = 8
 HEADER_BENEFIT = 1.2
 
 
-def levels(size: float, dim: int) -> list[Level]:
-    unit = size / (48 if dim == 3 else 96)
-    return [
-        Level(2 * unit, size / 48, steps=15, local_term=False),
-        Level(unit, size / 120, steps=10),
-    ]
-
-
 def find_pose(reference: Scan, moving: Scan) -> np.ndarray:
     """A rigid transform near the right one: the header's if that convinces, else by search."""
     region = reference.anatomy()
-    coarse, _ = levels(size_of(region), region.dim)
+    coarse, *_ = linear_levels(region)
     header = np.eye(region.dim + 1)
     judge = Judge(reference, moving)
     fixed, probe = make_probes([reference, moving], [header], coarse)
@@ -52,9 +45,9 @@ def align_linear(
 ) -> list[np.ndarray]:
     """Refine the poses of all moving scans together. The reference, first, may be masked."""
     region = shared_region(scans[0].anatomy(), scans[1:], poses)
-    coarse, fine = levels(size_of(region), region.dim)
+    coarse, middle, _ = linear_levels(region)
     linears = list(poses)
-    for level in (coarse, fine) if affine else (fine,):
+    for level in (coarse, middle) if affine else (middle,):
         linears = refine_linear(make_probes(scans, linears, level), region, level, linears, affine)
     return linears
 
@@ -64,6 +57,5 @@ def polish_linear(
 ) -> list[np.ndarray]:
     """A last, finer level, for when no deformation follows to take up the remainder."""
     region = shared_region(scans[0].anatomy(), scans[1:], linears)
-    _, fine = levels(size_of(region), region.dim)
-    level = Level(fine.spacing / 2, fine.blur / 2, steps=8, global_term=False)
+    *_, level = linear_levels(region)
     return refine_linear(make_probes(scans, linears, level), region, level, linears, affine)

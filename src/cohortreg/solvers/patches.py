@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -19,26 +18,8 @@ from cohortreg.geometry.separable import as_tensor, central_differences
 from cohortreg.similarity.local_gaussian import local_gaussian
 from cohortreg.similarity.mutual_information import mutual_information
 from cohortreg.similarity.samples import Evidence, Samples
+from cohortreg.solvers.levels import Level
 from cohortreg.solvers.scan import FOREGROUND, Layer, Scan
-
-
-@dataclass(frozen=True)
-class Level:
-    """One resolution of a solver.
-
-    Attributes:
-        spacing: mm between samples, where voxels allow.
-        blur: mm of Gaussian blur, on top of what brings all scans to one resolution.
-        steps: Gauss-Newton steps at most.
-        global_term: use mutual information.
-        local_term: use the local Gaussian, which needs larger patches.
-    """
-
-    spacing: float
-    blur: float
-    steps: int
-    global_term: bool = True
-    local_term: bool = True
 
 
 class Probe:
@@ -135,9 +116,10 @@ class Patches:
 
         device = reference.device
         within = self.grid.subgrid(0, 1, self.shape)
-        offsets = (grid_points(within, device) - as_tensor(within.centre, device).view(
-            -1, *[1] * region.dim
-        )).flatten(1)
+        offsets = (
+            grid_points(within, device)
+            - as_tensor(within.centre, device).view(-1, *[1] * region.dim)
+        ).flatten(1)
         centres = grid_points(self.cells, device).flatten(1)
         points = centres[:, :, None] + offsets[:, None]
         values, weights = reference.sample(points, np.eye(region.dim + 1))

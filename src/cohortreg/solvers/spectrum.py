@@ -14,7 +14,7 @@ from cohortreg.geometry.separable import as_tensor, blur
 
 BANDS = 14
 # The first guess is a Matérn field; lengths are in control spacings.
-START_AMPLITUDE, START_LENGTH = 0.25, 2.5
+START_AMPLITUDE, START_LENGTH = 0.35, 2.5
 # Broad motion is never ruled out, so that the linear stage's last error can be undone.
 FLOOR_AMPLITUDE, FLOOR_LENGTH = 0.008, 16.0
 LEARNING_RATE = 0.7
@@ -38,7 +38,9 @@ class Spectrum:
         self._lattice = lattice
         unit = lattice.spacing.min()
         fractions = np.meshgrid(*(np.arange(n) / n for n in lattice.shape), indexing="ij")
-        frequency = np.pi * np.linalg.norm(np.stack(fractions, -1) * unit / lattice.spacing, axis=-1)
+        frequency = np.pi * np.linalg.norm(
+            np.stack(fractions, -1) * unit / lattice.spacing, axis=-1
+        )
         bands = np.linspace(0, frequency.max(), BANDS)
         membership = (1 - np.abs(frequency.ravel() - bands[:, None]) / bands[1]).clip(0)
         self._membership = as_tensor(membership, device)
@@ -46,7 +48,9 @@ class Spectrum:
         self._gain = as_tensor(np.prod(np.sinc(np.array(fractions) / 2) ** 8, axis=0), device)
 
         def matern(at: np.ndarray, amplitude: float, length: float) -> np.ndarray:
-            power = [(1 + (k * length) ** 2 / 5) ** (-2.5 - lattice.dim / 2) for k in (at, frequency)]
+            power = [
+                (1 + (k * length) ** 2 / 5) ** (-2.5 - lattice.dim / 2) for k in (at, frequency)
+            ]
             return (amplitude * unit) ** 2 * power[0] / power[1].sum()
 
         self._floor = as_tensor(matern(frequency, FLOOR_AMPLITUDE, FLOOR_LENGTH), device)

@@ -25,7 +25,9 @@ def output_paths(files: Sequence[Path], output: Path, ending: str) -> list[Path]
     if output.name.lower().endswith((*layout.IMAGE_SUFFIXES, *POINT_SUFFIXES)):
         allowed = (".csv", ".tsv") if _holds_points(files[0]) else (".nii.gz",)
         if len(files) > 1 or not output.name.lower().endswith(allowed):
-            raise InputError(f"{output}: name a folder, or for one input a {' or '.join(allowed)} file")
+            raise InputError(
+                f"{output}: name a folder, or for one input a {' or '.join(allowed)} file"
+            )
         return [output]
     names = [
         f"{file.stem}_{ending}{'.csv' if file.suffix.lower() == '.csv' else '.tsv'}"
@@ -35,7 +37,9 @@ def output_paths(files: Sequence[Path], output: Path, ending: str) -> list[Path]
     ]
     name, count = Counter(name.lower() for name in names).most_common(1)[0]
     if count > 1:
-        raise InputError(f"{count} inputs would be written as {name}; rename them, or apply each alone")
+        raise InputError(
+            f"{count} inputs would be written as {name}; rename them, or apply each alone"
+        )
     return [output / name for name in names]
 
 
@@ -67,7 +71,9 @@ def apply_files(
             if _holds_points(file):
                 table = read_points(file, registration.grid.dim)
                 sign = lps.flip(len(table.axes)) if points_in_lps else 1
-                table.write(target, sign * registration.apply_points(sign * table.points, name, inverse))
+                table.write(
+                    target, sign * registration.apply_points(sign * table.points, name, inverse)
+                )
                 yield target, f"points in {'LPS' if points_in_lps else 'RAS'} mm"
             else:
                 image = registration.apply(file, name, inverse, kind)

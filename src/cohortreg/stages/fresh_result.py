@@ -51,7 +51,11 @@ class FreshRegistration(Registration):
             keep_pictures: also store the report's pictures, for a cohort's report to show.
         """
         folder, record = Path(folder), deepcopy(self.record)
-        described = record["reference"], *record["moving"].values(), *map(record.get, ("labels", "mask"))
+        described = (
+            record["reference"],
+            *record["moving"].values(),
+            *map(record.get, ("labels", "mask")),
+        )
         inputs = [Path(entry["file"]) for entry in described if entry and "file" in entry]
         outputs.check_folder(folder, self.names, inputs, overwrite)
         with staging_folder(folder) as staging:

@@ -27,7 +27,9 @@ def name_moving(moving: Moving) -> dict[str, Source]:
     if isinstance(moving, Mapping):
         named = [(str(name), source) for name, source in moving.items()]
     else:
-        sources = moving if isinstance(moving, Sequence) and not isinstance(moving, str) else [moving]
+        sources = (
+            moving if isinstance(moving, Sequence) and not isinstance(moving, str) else [moving]
+        )
         paths = [source_path(source) for source in sources]
         names = [
             layout.image_name(path.absolute()) if path else f"moving{number}"

@@ -26,7 +26,9 @@ def earlier_files(folder: Path) -> list[str]:
 def check_targets(targets: Sequence[Path], inputs: Sequence[Path], overwrite: bool) -> None:
     """Refuse to lose an input, or without `overwrite` anything else."""
     for folder in {target.parent for target in targets}:
-        existing = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+        existing = next(
+            parent for parent in (folder, *folder.absolute().parents) if parent.exists()
+        )
         if not existing.is_dir():
             raise InputError(f"{existing}: is a file; name a folder for the output")
     present = [target for target in reversed(targets) if target.exists()]
@@ -37,7 +39,9 @@ def check_targets(targets: Sequence[Path], inputs: Sequence[Path], overwrite: bo
         raise InputError(f"{present[0]}: exists; write to another folder, or add --overwrite")
 
 
-def check_folder(folder: Path, names: Iterable[str], inputs: Sequence[Path], overwrite: bool) -> None:
+def check_folder(
+    folder: Path, names: Iterable[str], inputs: Sequence[Path], overwrite: bool
+) -> None:
     files = earlier_files(folder) + result_files(names)
     check_targets([folder / file for file in files], inputs, overwrite)
 

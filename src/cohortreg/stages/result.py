@@ -35,7 +35,9 @@ class Registration:
         record: the content of `registration.json`.
     """
 
-    def __init__(self, record: Record, transforms: dict[str, Transform], folder: Path | None = None):
+    def __init__(
+        self, record: Record, transforms: dict[str, Transform], folder: Path | None = None
+    ):
         self.record, self._transforms, self._folder = record, transforms, folder
         self._inverses: dict[str, Transform] = {}
 
@@ -129,7 +131,11 @@ class Registration:
         return nib.Nifti1Image.from_filename(path)
 
     def apply(
-        self, image: images.Source, name: str | None = None, inverse: bool = False, kind: Kind = "auto"
+        self,
+        image: images.Source,
+        name: str | None = None,
+        inverse: bool = False,
+        kind: Kind = "auto",
     ) -> nib.Nifti1Image:
         """Carry an image from a moving scan's space to the reference's grid, or back.
 
@@ -167,7 +173,9 @@ class Registration:
         """Carry (n, d) points in RAS mm from a moving scan to the reference, or back."""
         given, dim = np.asarray(points, dtype=float), self.grid.dim
         if given.shape[-1:] != (dim,) or not np.isfinite(given).all():
-            raise InputError(f"points must be finite and (n, {dim}); these have shape {given.shape}")
+            raise InputError(
+                f"points must be finite and (n, {dim}); these have shape {given.shape}"
+            )
         transform, flat = self.transform(name), as_tensor(given.reshape(-1, dim).T, "cpu")
         tolerance = float(self.grid.spacing.min()) / 1000
         moved = transform(flat) if inverse else invert_points(transform, flat, tolerance)

@@ -1,0 +1,64 @@
+"""The resolutions that the solvers work through. All follow from the size of the anatomy."""
+
+from dataclasses import dataclass
+
+from cohortreg.geometry.grid import Grid
+from cohortreg.solvers.scan import size_of
+
+CONTROLS_ACROSS = 15
+FEWEST_VOXELS_PER_CONTROL = 6
+SAMPLES_ACROSS = {2: 200, 3: 96}
+
+
+@dataclass(frozen=True)
+class Level:
+    """One resolution of a solver.
+
+    Attributes:
+        spacing: mm between samples, where voxels allow.
+        blur: mm of Gaussian blur, on top of what brings all scans to one resolution.
+        steps: Gauss-Newton steps at most.
+        global_term: use mutual information.
+        local_term: use the local Gaussian, which needs larger patches.
+        distrust: the evidence is divided by this, as neighbouring patches share their errors.
+    """
+
+    spacing: float
+    blur: float
+    steps: int
+    global_term: bool = True
+    local_term: bool = True
+    distrust: float = 1.0
+
+
+def linear_levels(region: Grid) -> tuple[Level, Level, Level]:
+    """Coarse, middle and fine; for a head, samples at 8, 4 and 2 mm."""
+    size = size_of(region)
+    unit = size / (48 if region.dim == 3 else 96)
+    return (
+        Level(2 * unit, size / 48, steps=15, local_term=False),
+        Level(unit, size / 120, steps=10),
+        Level(unit / 2, size / 240, steps=8, global_term=False),
+    )
+
+
+def deformable_levels(region: Grid) -> tuple[Grid, list[Level]]:
+    """The control lattice and the levels; for a 1 mm head, 12 mm, and samples at 10 to 2 mm."""
+    size, voxel = size_of(region), region.spacing.min()
+    control = max(size / CONTROLS_ACROSS, FEWEST_VOXELS_PER_CONTROL * voxel)
+    finest = max(size / SAMPLES_ACROSS[region.dim], voxel)
+    if region.dim == 3:
+        levels = [
+            Level(0.8 * control, control / 3, steps=6, distrust=6),
+            Level(control / 2, control / 6, steps=6, distrust=6),
+            Level(control / 3, control / 12, steps=4, global_term=False, distrust=6),
+            Level(finest, 0.35 * finest, steps=8, global_term=False, distrust=2),
+        ]
+    else:  # a slice holds far less evidence, and its steps cost little
+        levels = [
+            Level(0.4 * control, control / 3, steps=10, distrust=1.5),
+            Level(control / 4, control / 6, steps=10, distrust=1.5),
+            Level(control / 6, control / 12, steps=10, distrust=1.5),
+            Level(finest, 0.35 * finest, steps=14, global_term=False),
+        ]
+    return region.covering(region.spacing.clip(control), margin=2), levels

@@ -1,0 +1,41 @@
+"""Run the bundled workflow on a study's folder."""
+
+import contextlib
+import fcntl
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from cohortreg import layout
+from cohortreg.config import read_yaml
+from cohortreg.cpus import usable_threads
+from cohortreg.errors import InputError
+from cohortreg.stages.plan import Plan
+
+
+def run_study(folder: Path, flags: Sequence[str]) -> int:
+    """Returns Snakemake's exit status. Later flags win, so the user's override the ones here."""
+    config = folder / "config.yaml"
+    if not config.is_file():
+        raise InputError(f"{config}: no such file; start the study with cohortreg init")
+    values = read_yaml(config)
+    if not flags:  # flags may mend the config, and the Snakefile checks it in any case
+        with contextlib.chdir(folder):
+            Plan.load(values, str(config))
+    command = [
+        *(sys.executable, "-P", "-m", "snakemake"),
+        *("--snakefile", str(layout.bundle() / "workflow" / "Snakefile")),
+        *("--directory", str(folder.absolute())),
+        *("--cores", str(usable_threads())),
+        # Snakemake's own lock outlives a killed run and blocks the next; the one below does not.
+        "--nolock",
+        *(flags or ("--quiet", "rules", "host", "reason")),
+    ]
+    (folder / ".snakemake").mkdir(exist_ok=True)
+    with (folder / ".snakemake" / "cohortreg.lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"{folder}: another run is working here; wait for it") from None
+        return subprocess.run(command, pass_fds=[lock.fileno()], check=False).returncode

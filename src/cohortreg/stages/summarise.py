@@ -1,0 +1,96 @@
+"""Gather a study's results into its tables and report, whether or not all subjects finished."""
+
+import json
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from cohortreg import layout
+from cohortreg.evaluation.outcome import METRIC_COLUMNS, TRUTH_METRICS, WORST_OF, Outcome
+from cohortreg.evaluation.status import STATUSES
+from cohortreg.io.atomic import write_text
+from cohortreg.io.record import read_record
+from cohortreg.io.tables import write_table
+from cohortreg.report.page import render
+from cohortreg.stages.plan import RESULTS, Plan, log_file, result_folder, scores_file
+
+LISTED = 10
+
+
+def failure_reason(method: str, folder: str) -> str:
+    log = log_file(method, folder)
+    if not log.exists():
+        return "was not run; run the study again"
+    lines = log.read_text(errors="replace").splitlines()
+    errors = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
+    return " | ".join(errors) or f"was stopped, perhaps for lack of memory or time; see {log}"
+
+
+def outcomes(plan: Plan) -> Iterator[Outcome]:
+    for folder, subject in plan.subjects.items():
+        for method in plan.methods:
+            result, scores = result_folder(method, folder), scores_file(method, folder)
+            if reason := plan.skip_reason(folder):
+                yield Outcome(subject.id, method, "skipped", reason)
+            elif not (result / layout.RECORD).exists():
+                yield Outcome(subject.id, method, "failed", failure_reason(method, folder))
+            else:
+                record = read_record(result)
+                known = (
+                    json.loads(scores.read_bytes()) if plan.study.demo and scores.exists() else []
+                )
+                status, reason = record["status"], record["reason"]
+                yield Outcome(
+                    subject.id, method, status, reason, record, known, result / layout.PICTURES
+                )
+
+
+def write_tables(plan: Plan, found: Sequence[Outcome]) -> None:
+    dataset = "demo" if plan.study.demo else "study"
+    long_form = [(dataset, o.method, o.subject, *row) for o in found for row in o.metrics()]
+    rows = [dict(zip(METRIC_COLUMNS, row, strict=True)) for row in long_form]
+    write_table(RESULTS / "metrics.tsv", METRIC_COLUMNS, rows)
+
+    figures = [*(TRUTH_METRICS if plan.study.demo else ()), *WORST_OF, "seconds"]
+    summary = [
+        {"subject": o.subject, "method": o.method, "status": o.status, "reason": o.reason}
+        | o.figures()
+        | {"folder": o.record and f"{o.method}/{layout.safe_name(o.subject)}"}
+        for o in found
+    ]
+    columns = ["subject", "method", "status", "reason", *figures, "folder"]
+    write_table(RESULTS / "summary.tsv", columns, summary)
+
+
+def write_report(plan: Plan, found: Sequence[Outcome]) -> None:
+    page = RESULTS / layout.REPORT
+    write_text(page, render(found, page, simulated=plan.study.demo is not None))
+
+
+def overview(plan: Plan, found: Sequence[Outcome]) -> str:
+    """A few lines for the terminal."""
+    lines = [""]
+    for method in plan.methods:
+        own = [outcome for outcome in found if outcome.method == method]
+        counts = Counter(outcome.status for outcome in own)
+        line = f"{method}: " + ", ".join(f"{counts[s]} {s}" for s in STATUSES if counts[s])
+        if scored := [outcome.figures() for outcome in own if outcome.scores]:
+            error, seconds = (
+                statistics.mean(f[k] for f in scored) for k in ("error_mm", "seconds")
+            )
+            line += f"; simulated error {error:.2f} mm, {seconds:.1f} s a subject"
+        lines.append(line)
+    doubtful = sorted((o for o in found if o.status != "ok"), key=Outcome.badness)
+    lines += [f"  {o.subject} ({o.method}) {o.status}: {o.reason}" for o in doubtful[:LISTED]]
+    if len(doubtful) > LISTED:
+        lines.append(f"  and {len(doubtful) - LISTED} more")
+    return "\n".join([*lines, f"Report: {(RESULTS / layout.REPORT).absolute()}"])
+
+
+def conclude(plan: Plan, failed: bool) -> None:
+    """End a run. After a failure Snakemake leaves out the last rules, so their work is done here."""
+    found = list(outcomes(plan))
+    if failed:
+        write_tables(plan, found)
+        write_report(plan, found)
+    print(overview(plan, found), flush=True)

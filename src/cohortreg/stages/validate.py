@@ -1,0 +1,23 @@
+"""Check every subject's headers, before any long work."""
+
+from collections.abc import Iterator
+
+from cohortreg.errors import InputError
+from cohortreg.stages.inputs import open_inputs
+from cohortreg.stages.plan import Plan
+
+COLUMNS = ("subject", "level", "message")
+
+
+def findings(plan: Plan) -> Iterator[dict[str, str]]:
+    """Rows of `COLUMNS`. A subject with an `error` will fail; the others do not wait for it."""
+    for folder, subject in plan.subjects.items():
+        if reason := plan.skip_reason(folder):
+            found = [("skipped", reason)]
+        else:
+            try:
+                opened = open_inputs(**plan.sources(folder)).everything
+                found = [("note", f"{s.source}: {note}") for s in opened for note in s.notes]
+            except InputError as error:
+                found = [("error", line) for line in str(error).splitlines()]
+        yield from (dict(zip(COLUMNS, (subject.id, *row), strict=True)) for row in found)

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from phantoms import rigid
+from sklearn.metrics import f1_score
+
+from cohortreg.evaluation.diagnostics import rotation_degrees
+from cohortreg.evaluation.truth import Truth, score
+from cohortreg.geometry.grid import Grid, homogeneous
+from cohortreg.geometry.image import LabelMap
+from cohortreg.geometry.transforms import Linear
+
+
+def scores(transform):
+    labels = np.zeros((30, 30), np.uint8)
+    labels[8:18, 8:18], labels[18:22, 8:18] = 1, 2
+    truth = Truth(
+        LabelMap(labels, Grid((30, 30), np.diag([2.0, 2.0, 1.0]))),
+        {"T2": Linear(homogeneous(np.eye(2), [4, 0]))},
+    )
+    return labels, {(s, m): v for s, m, v in score({"T2": Linear(transform)}, truth)}
+
+
+def test_an_uncorrected_shift_scores_its_length_and_scikit_learns_dice():
+    labels, found = scores(np.eye(3))
+    dice = f1_score(labels.ravel(), np.roll(labels, -2, 0).ravel(), labels=[1, 2], average="macro")
+    assert found["all", "error_mm"] == pytest.approx(4)
+    assert found["all", "dice"] == pytest.approx(100 * dice)
+
+
+def test_the_right_answer_is_perfect_and_a_mirror_folds():
+    _, found = scores(homogeneous(np.eye(2), [-4, 0]))
+    assert [found["all", metric] for metric in ("error_mm", "dice", "folded_voxels")] == [0, 100, 0]
+    assert scores(np.diag([-1.0, 1, 1]))[1]["all", "folded_voxels"] == 29 * 29
+
+
+def test_rotation_angles_ignore_scale():
+    assert rotation_degrees(rigid((0, 17, 0)) @ np.diag([1.2, 1.2, 1.2, 1])) == pytest.approx(17)
+    assert rotation_degrees(rigid((0, 0, 17))[np.ix_([0, 1, 3], [0, 1, 3])]) == pytest.approx(17)

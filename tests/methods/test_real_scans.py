@@ -1,0 +1,31 @@
+import nibabel as nib
+import numpy as np
+from phantoms import rigid
+
+
+def test_an_epi_ends_in_the_same_place_wherever_its_header_puts_it(data, register):
+    folder = data / "t1-epi-cohort/sub-03/anat"
+    reference, epi = (nib.load(folder / f"sub-03_{name}.nii.gz") for name in ("T1w", "inplaneT2"))
+    header = rigid((15, -14, 14), (60, -60, 50))
+    plain = register(reference, epi)
+    moved = register(reference, nib.Nifti1Image(epi.dataobj, header @ epi.affine))
+    brain = nib.affines.apply_affine(epi.affine, np.argwhere(epi.get_fdata() > 300)[::200])
+    gaps = plain.apply_points(brain) - moved.apply_points(nib.affines.apply_affine(header, brain))
+    assert np.linalg.norm(gaps, axis=1).mean() < 0.5
+    assert plain.diagnostics()["edges_before"] < 0.35 < 0.45 < plain.diagnostics()["edges_after"]
+
+
+def test_scans_of_one_sitting_are_hardly_deformed(data, register):
+    folder = data / "ms-as-acquired/patient01"
+    reference, *moving = (folder / f"study2_{name}.nii.gz" for name in ("T1W", "T2W", "FLAIR"))
+    result = register(reference, moving)
+    assert result.status == "ok"
+    assert max(result.diagnostics(name)["deformation_mm"] for name in result.names) < 0.8
+
+
+def test_cord_masks_still_meet_in_five_thick_slices(data, register):
+    folder = data / "neck/mt"
+    result = register(folder / "t1w.nii.gz", [folder / "mt0.nii.gz", folder / "mt1.nii.gz"])
+    first, second = (result.apply(folder / f"{n}_seg.nii.gz", n).get_fdata() for n in result.names)
+    assert 2 * (first * second).sum() / (first.sum() + second.sum()) > 0.9
+    assert max(result.diagnostics(name)["deformation_max_mm"] for name in result.names) < 2

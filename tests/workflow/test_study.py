@@ -1,0 +1,127 @@
+"""The workflow, really run."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from phantoms import FLAT, error_mm, moved_by, rigid, save, scan
+
+import cohortreg
+
+ROOT = Path(__file__).parents[2]
+SHOWS = moved_by(rigid((0, 0, 5), (3, -2, 0)), bend_mm=1.5, flat=True)
+
+
+def table(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def finished(study):
+    return {
+        p.parent.name: p.stat().st_mtime_ns for p in study.glob("results/*/*/registration.json")
+    }
+
+
+def test_a_study_survives_bad_subjects_and_redoes_only_what_changed(command, tmp_path):
+    scans, study = tmp_path / "my scans {x} $(touch no)", tmp_path / "a study"
+    save(scan("T1", FLAT), scans / "t1.nii.gz")
+    good = save(scan("T2", FLAT, SHOWS), scans / "t2.nii.gz")
+    save(scan("PD", FLAT), scans / "pd.nii.gz")
+    save(scan("T2", FLAT, anatomy=3), scans / "other.nii.gz")
+    (scans / "cut.nii.gz").write_bytes(good.read_bytes()[:9000])
+    (scans / "sheet.csv").write_text(
+        "subject,T1,T2,PD\n"
+        "001,t1.nii.gz,t2.nii.gz,pd.nii.gz\n"
+        "=$(touch no) <b> {x}',t1.nii.gz,t2.nii.gz,\n"
+        "cut,t1.nii.gz,cut.nii.gz,\n"
+        "wrong,t1.nii.gz,other.nii.gz,\n"
+        "alone,t1.nii.gz,,\n"
+    )
+    assert command("init", study, "--sheet", scans / "sheet.csv").returncode == 0
+    first = command("run", study)
+    assert first.returncode == 1
+    summary = table(study / "results/summary.tsv")
+    assert [(row["subject"], row["status"]) for row in summary] == [
+        ("001", "ok"),
+        ("'=$(touch no) <b> {x}'", "ok"),
+        ("cut", "failed"),
+        ("wrong", "check"),
+        ("alone", "skipped"),
+    ]
+    assert "cut.nii.gz: cannot be read" in summary[2]["reason"]
+    page = (study / "results/report.html").read_text(encoding="utf-8")
+    assert page.index(">cut<") < page.index(">wrong<") < page.index(">001<")
+    assert "report.html" in first.stdout
+    assert not list(tmp_path.rglob("no"))
+    assert error_mm(cohortreg.Registration.load(study / "results/joint/001"), SHOWS, "T2") < 0.2
+
+    before = finished(study)
+    shutil.copy(good, scans / "cut.nii.gz")
+    shutil.copy(good, scans / "other.nii.gz")
+    os.utime(scans / "other.nii.gz", (1e9, 1e9))  # restored from a backup
+    with (study / "subjects.tsv").open("a") as sheet:
+        sheet.write(f"new\t{scans / 't1.nii.gz'}\t{good}\t\n")
+    assert command("run", study).returncode == 0
+    after = finished(study)
+    assert {name for name in after if after[name] != before.get(name)} == {"cut", "wrong", "new"}
+    assert [row["status"] for row in table(study / "results/summary.tsv")].count("ok") == 5
+    assert "Nothing to be done" in (done := command("run", study)).stdout + done.stderr
+
+
+def test_mistakes_in_config_and_sheet_come_together_before_any_work(command, tmp_path):
+    assert command("init", tmp_path).returncode == 0
+    with (tmp_path / "subjects.tsv").open("a") as sheet:
+        sheet.write("a\tx.nii\ty.nii\n")
+    with (tmp_path / "config.yaml").open("a") as config:
+        config.write("linaer: affine\n")
+    done = command("run", tmp_path)
+    assert done.returncode == 1
+    assert "did you mean linear?" in done.stderr
+    assert done.stderr.count("does not exist") == 2
+    assert not (tmp_path / "results").exists()
+    assert "--overwrite" in command("init", tmp_path, "--demo").stderr
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The wheel, unpacked as an installer would."""
+    folder = tmp_path_factory.mktemp("site")
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder)
+    return folder
+
+
+def test_the_demo_runs_from_a_wheel_and_joint_beats_syn(command, installed, tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(installed)}
+    assert command("init", tmp_path, "--demo", env=environment).returncode == 0
+    config = yaml.safe_load((tmp_path / "config.yaml").read_text())
+    config |= {"demo": {"subjects": 1, "spacing_mm": 4}, "threads": 1}
+    config["methods"].append("identity")
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    done = command("run", tmp_path, "--", "--cores", 8, "--verbose", env=environment)
+    assert done.returncode == 0, done.stderr
+    assert str(installed / "cohortreg/bundle/workflow/Snakefile") in done.stdout + done.stderr
+    error = {
+        row["method"]: float(row["error_mm"]) for row in table(tmp_path / "results/summary.tsv")
+    }
+    assert error["identity"] > 5
+    assert error["joint"] < 0.6 * error["syn"] < 0.3 * error["identity"]
+    assert "simulated subject" in (tmp_path / "results/report.html").read_text(encoding="utf-8")
+
+
+def test_the_conda_environment_follows_pyproject():
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    stages = [d for d in wanted if not d.startswith(("snakemake", "typer", "rich"))]
+    renamed = {d.replace("torch", "pytorch-cpu").replace("isal", "python-isal") for d in stages}
+    listed = yaml.safe_load((ROOT / "envs/cpu.yaml").read_text())["dependencies"]
+    assert set(listed[1:]) == renamed

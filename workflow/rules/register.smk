@@ -1,0 +1,37 @@
+rule validate:
+    input:
+        sheet=plan.study.sheet or [],
+        scans=plan.inputs(*plan.subjects),
+    output:
+        "results/validation.tsv",
+    log:
+        "results/logs/validate.log",
+    localrule: True
+    conda:
+        "../../envs/cpu.yaml"
+    params:
+        config=lambda _: plan.config_json(),
+    shell:
+        "stage validate {threads} {params.config:q} {output} 2>&1 | tee {log}"
+
+
+rule register:
+    input:
+        # Validation comes first, but another subject's arrival is no reason to run again.
+        validation=ancient(rules.validate.output),
+        scans=lambda wildcards: plan.inputs(wildcards.subject),
+    output:
+        "results/{method}/{subject}/registration.json",
+    log:
+        "results/logs/register/{method}/{subject}.log",
+    benchmark:
+        "results/benchmarks/register/{method}/{subject}.tsv"
+    conda:
+        "../../envs/cpu.yaml"
+    threads: plan.study.threads
+    resources:
+        local_cpus=cpus,
+    params:
+        job=lambda wildcards: plan.job(wildcards.method, wildcards.subject),
+    shell:
+        "stage register {threads} {params.job:q} {output} > {log} 2>&1"
