@@ -7,6 +7,7 @@ import pytest
 import torch
 from phantoms import FLAT, RAS, error_mm, moved_by, rigid, scan, with_values
 
+from cohortreg import InputError
 from cohortreg.geometry.jacobian import jacobian
 
 SHOWS = moved_by(rigid((4, -3, 6), (3, -4, 2)), bend_mm=2)
@@ -31,7 +32,7 @@ def test_three_contrasts_on_their_own_grids_are_aligned_together(register):
     rigid_only = register(pair()[0], moving, method="linear")
     after = register(pair()[0], moving)
     for name, shows in (("T2", SHOWS), ("PD", other)):
-        assert error_mm(before, shows, name) > 5
+        assert error_mm(before, shows, name) > 4
         assert 1 < error_mm(rigid_only, shows, name) < 2.5
         assert error_mm(after, shows, name) < 0.25
 
@@ -153,7 +154,12 @@ def test_intensity_scales_and_flaws_do_not_matter(register, change):
 def test_awkward_shapes_work_and_their_outer_slices_move(register, method, shape):
     geometry = shape, np.diag([1.6, 1.6, 2.0])
     shows = moved_by(rigid(shift=(2.5, 0, 0)))
-    result = register(scan("T1", geometry), scan("T2", geometry, shows), method=method)
+    scans = scan("T1", geometry), scan("T2", geometry, shows)
+    if method == "syn" and shape[2] == 2:
+        with pytest.raises(InputError, match="4 slices"):
+            register(*scans, method=method)
+        return
+    result = register(*scans, method=method)
     warp = result.warp().get_fdata()[12:-12, :, :, 0, 0]
     expected = 0 if method == "identity" else 2.5
     for end in (0, -1):

@@ -1,6 +1,7 @@
 import nibabel as nib
 import numpy as np
-from phantoms import rigid
+import pytest
+from phantoms import error_mm, rigid, with_values
 
 
 def test_an_epi_ends_in_the_same_place_wherever_its_header_puts_it(data, register):
@@ -12,7 +13,7 @@ def test_an_epi_ends_in_the_same_place_wherever_its_header_puts_it(data, registe
     brain = nib.affines.apply_affine(epi.affine, np.argwhere(epi.get_fdata() > 300)[::200])
     gaps = plain.apply_points(brain) - moved.apply_points(nib.affines.apply_affine(header, brain))
     assert np.linalg.norm(gaps, axis=1).mean() < 0.5
-    assert plain.diagnostics()["edges_before"] < 0.35 < 0.45 < plain.diagnostics()["edges_after"]
+    assert plain.diagnostics()["match_before"] < 0.1 < 0.3 < plain.diagnostics()["match"]
 
 
 def test_scans_of_one_sitting_are_hardly_deformed(data, register):
@@ -29,3 +30,21 @@ def test_cord_masks_still_meet_in_five_thick_slices(data, register):
     first, second = (result.apply(folder / f"{n}_seg.nii.gz", n).get_fdata() for n in result.names)
     assert 2 * (first * second).sum() / (first.sum() + second.sum()) > 0.9
     assert max(result.diagnostics(name)["deformation_max_mm"] for name in result.names) < 2
+
+
+@pytest.mark.parametrize("method", ["linear", "joint"])
+def test_aligned_brainweb_stays_put(data, register, method):
+    result = register(data / "brainweb/t1.nii.gz", data / "brainweb/t2.nii.gz", method=method)
+    assert error_mm(result) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"), [("flip", "left and right"), ("other", "someone else")]
+)
+def test_a_flipped_scan_and_another_persons_are_flagged(data, register, fault, reason):
+    folder, owner = data / "t1-epi-cohort", "sub-05" if fault == "flip" else "sub-06"
+    epi = nib.load(folder / owner / f"anat/{owner}_inplaneT2.nii.gz")
+    epi = with_values(epi, epi.get_fdata()[:: -1 if fault == "flip" else 1])
+    result = register(folder / "sub-05/anat/sub-05_T1w.nii.gz", epi)
+    assert result.status == "check"
+    assert reason in result.reason

@@ -73,13 +73,18 @@ def test_ants_reproduces_both_directions(written):
     assert_same_image(theirs.numpy(), ours.get_fdata())
 
 
+def read_field(path):
+    field = sitk.ReadImage(path, sitk.sitkVectorFloat64)
+    if field.GetNumberOfComponentsPerPixel() > field.GetDimension():
+        # SimpleITK drops the last axis of a field with one slice, whoever wrote it.
+        field = sitk.JoinSeries([field], nib.load(path).affine[2, 3], 3.0)
+    return sitk.DisplacementFieldTransform(field)
+
+
 def test_simpleitk_reproduces_the_image_and_returns_points(written):
     folder, _, flat = written
     forward, backward = (
-        sitk.DisplacementFieldTransform(
-            sitk.ReadImage(folder / "out" / name, sitk.sitkVectorFloat64)
-        )
-        for name in ("T2_warp.nii.gz", "T2_inverse_warp.nii.gz")
+        read_field(folder / "out" / name) for name in ("T2_warp.nii.gz", "T2_inverse_warp.nii.gz")
     )
     fixed, moving = (sitk.ReadImage(folder / name) for name in ("T1.nii", "T2.nii.gz"))
     theirs = sitk.GetArrayFromImage(sitk.Resample(moving, fixed, forward)).T

@@ -44,7 +44,7 @@ def template(spacing_mm: float) -> tuple[dict[str, Image], list[Image]]:
     intensity = t1.get_fdata(dtype=np.float32)
     brain = binary_fill_holes(intensity > 0).astype(np.float32)
     tissues = np.stack([1 - grey - white, grey, white]).clip(0) * brain
-    volumes = [intensity, *(np.tensordot(np.float32(s), tissues, 1) for s in SIGNALS.values())]
+    volumes = [intensity, *(np.tensordot(np.array(s, "f4"), tissues, 1) for s in SIGNALS.values())]
     fine = Grid(t1.shape, t1.affine)
     grid = fine.resized(np.round(fine.extent / spacing_mm))
     width = [0.4 * np.sqrt(spacing_mm**2 - 1)] * 3

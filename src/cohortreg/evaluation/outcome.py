@@ -10,8 +10,8 @@ from cohortreg.evaluation.status import STATUSES
 METRIC_COLUMNS = ("dataset", "method", "case", "structure", "metric", "value")
 # Each of these stands in the summary as its worst value over the subject's moving scans.
 WORST_OF = {
-    "edges_before": min,
-    "edges_after": min,
+    "match_before": min,
+    "match": min,
     "overlap": min,
     "rotation_deg": max,
     "shift_mm": max,
@@ -60,4 +60,4 @@ class Outcome:
 
     def badness(self) -> tuple[int, float]:
         """Sorts the worst first."""
-        return STATUSES.index(self.status), self.figures().get("edges_after", 0)
+        return STATUSES.index(self.status), self.figures().get("match", 0)

@@ -6,23 +6,30 @@ from collections.abc import Mapping
 STATUSES = ("failed", "check", "skipped", "ok")
 
 LEAST_OVERLAP = 0.1
-LEAST_EDGES = 0.3
-# Mean deformation, as a share of the anatomy's size.
-MOST_DEFORMATION = 0.04
+LEAST_MATCH = 0.28
+# A mean deformation of this share of the anatomy can force a fair match on the wrong anatomy.
+LARGE_DEFORMATION, LEAST_FORCED_MATCH = 0.02, 0.5
+MIRROR_MARGIN = 0.05
 
 
 def concerns(name: str, figures: Mapping[str, float]) -> list[str]:
     """Reasons, in plain words, to doubt the result for one moving scan."""
-    if figures["overlap"] < LEAST_OVERLAP:
-        return [f"{name} covers only {figures['overlap']:.0%} of the reference"]
-    found = []
-    if figures["edges_after"] < LEAST_EDGES:
+    overlap, match, deformation = (figures[k] for k in ("overlap", "match", "deformation_mm"))
+    found = [f"the warp of {name} folds"] if figures["jacobian_min"] <= 0 else []
+    if overlap < LEAST_OVERLAP:
+        found.append(f"{name} covers only {overlap:.0%} of the reference")
+    elif figures["match_mirrored"] > max(
+        figures["match_linear"] + MIRROR_MARGIN, 0.7 * match, 0.15
+    ):
+        found.append(f"{name} fits better with left and right swapped; check its orientation")
+    elif match < LEAST_MATCH:
         found.append(
-            f"the edges of {name} do not match the reference "
-            f"({figures['edges_after']:.2f}, where {LEAST_EDGES} or more is usual)"
+            f"the detail of {name} does not match the reference ({match:.2f}, under "
+            f"{LEAST_MATCH}); it may be misaligned, very noisy or from someone else"
         )
-    if figures["jacobian_min"] <= 0:
-        found.append(f"the warp of {name} folds")
-    if figures["deformation_mm"] > MOST_DEFORMATION * figures["anatomy_mm"]:
-        found.append(f"{name} was deformed by {figures['deformation_mm']:.1f} mm on average")
+    elif deformation > LARGE_DEFORMATION * figures["anatomy_mm"] and match < LEAST_FORCED_MATCH:
+        found.append(
+            f"{name} was deformed by {deformation:.1f} mm on average and still matches only "
+            f"fairly ({match:.2f}); it may be from someone else"
+        )
     return found

@@ -81,8 +81,8 @@ class Grid:
     def subgrid(self, start: ArrayLike, step: ArrayLike, shape: ArrayLike) -> Self:
         """A grid on the same axes. `start` and `step` are in voxels, and may be fractions."""
         ones = np.ones(self.dim)
-        placement = homogeneous(np.diag(ones * step), start)
-        return type(self)(tuple(ones * shape), self.affine @ placement)
+        placement = homogeneous(np.diag(ones * np.asarray(step)), start)
+        return type(self)(tuple(ones * np.asarray(shape)), self.affine @ placement)
 
     def centred(self, spacing: ArrayLike, shape: ArrayLike) -> Self:
         """A grid with the same axes and centre."""

@@ -42,7 +42,7 @@ def warp_to_nifti(vectors: np.ndarray, grid: Grid) -> nib.Nifti1Image:
         component *= sign / quantum
         np.rint(component, out=component)
         component *= quantum
-    image = _nifti(vectors.T.reshape((*grid.shape, 1)[:3] + (1, grid.dim), order="F"), grid)
+    image = _nifti(vectors.T.reshape((*grid.shape[:2], -1, 1, grid.dim), order="F"), grid)
     image.header.set_intent(VECTOR_INTENT)
     return image
 

@@ -86,7 +86,8 @@ def read_sheet(path: Path) -> Sheet:
     if len(contrasts) < 2:
         found = ", ".join(header[column] for column in contrasts) or "none"
         problems.append(f"{path}: needs two or more columns of image files, and has {found}")
-    subjects, first_lines = [], {}
+    subjects = []
+    first_lines: dict[str, int] = {}
     for (line, _), cells in zip(rows, table, strict=True):
         files = {header[c]: _locate(cells[c], path) for c in used if cells[c].lower() not in BLANKS}
         subject, where = Subject(cells[key], files), f"{path}, line {line}"

@@ -90,5 +90,5 @@ def volume_affine(grid: Grid) -> np.ndarray:
     if grid.slice_affine is not None:
         return grid.slice_affine
     affine = np.eye(4)
-    affine[np.ix_([0, 1], [0, 1, 3])] = grid.affine[:2]
+    affine[:2, [0, 1, 3]] = grid.affine[:2]
     return affine

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from cohortreg.config import Settings
+from cohortreg.errors import InputError
 from cohortreg.geometry.grid import homogeneous
 from cohortreg.geometry.image import Raster
 from cohortreg.geometry.transforms import Dense
@@ -20,6 +21,8 @@ from cohortreg.solvers.group import Group
 # ITK reads this once, as it is imported.
 os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = str(torch.get_num_threads())
 import ants
+
+FEWEST_SLICES = 4
 
 
 def to_ants(raster: Raster) -> Any:
@@ -39,6 +42,11 @@ def register(group: Group, settings: Settings, progress: Progress) -> list[Dense
     case = group.case
     fixed, dim = to_ants(case.reference), case.reference.grid.dim
     mask = None if case.mask is None else to_ants(case.mask)
+    for image in (case.reference, *case.moving.values()):
+        if min(image.grid.shape) < FEWEST_SLICES:
+            raise InputError(
+                f"{image.source}: ANTs needs {FEWEST_SLICES} slices or more; use the joint method"
+            )
     ants.config.set_ants_deterministic(False, seed_value=1)
     transforms = []
     for done, image in enumerate(case.moving.values()):

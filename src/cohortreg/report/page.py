@@ -20,8 +20,8 @@ EMBEDDED_BYTES = 15 * 2**20
 COLUMNS = {
     "error_mm": ("Error, mm", "%.2f", "Mean distance from the known answer."),
     "dice": ("Dice, %", "%.1f", "Tissue overlap, over all pairs of contrasts."),
-    "edges_before": ("Edges before", "%.2f", "Edge agreement where the headers put the scans."),
-    "edges_after": ("Edges after", "%.2f", "Edge agreement once aligned: 0 by chance, 1 at best."),
+    "match_before": ("Match before", "%.2f", "The match where the headers put the scans."),
+    "match": ("Match", "%.2f", "How well fine edges meet once aligned: 0 by chance, 1 at best."),
     "overlap": ("Overlap", "%.2f", "Share of the reference's anatomy that the scan covers."),
     "rotation_deg": ("Turn, °", "%.1f", "Rotation found by the linear stage."),
     "shift_mm": ("Shift, mm", "%.1f", "How far the linear stage moves the anatomy's centre."),
@@ -50,10 +50,11 @@ def render(
     outcomes: Sequence[Outcome], page: Path, simulated: bool = False, room: float = EMBEDDED_BYTES
 ) -> str:
     """The HTML of a page that will be stored at `page`, with the worst subjects first."""
+    methods = list(dict.fromkeys(outcome.method for outcome in outcomes))
     ordered = sorted(outcomes, key=Outcome.badness)
+    ordered.sort(key=lambda o: (STATUSES.index(o.status), methods.index(o.method)))
     rows = [(outcome, outcome.figures()) for outcome in ordered]
     columns = {key: c for key, c in COLUMNS.items() if any(key in figures for _, figures in rows)}
-    methods = list(dict.fromkeys(outcome.method for outcome in outcomes))
     spreads = {
         method: {
             key: values

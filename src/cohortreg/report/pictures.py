@@ -67,7 +67,10 @@ def grey_planes(
 
 def edges(plane: np.ndarray) -> np.ndarray:
     """Thin lines along the strongest edges: the ridges of the gradient's length."""
-    smooth = blur(torch.from_numpy(plane.astype(np.float32)), [1.6, 1.6]).numpy()
+    # Half equalised, so that bright fat does not outshine every edge between soft tissues.
+    tissue = np.sort(plane[plane > 0.1])
+    ranks = np.searchsorted(tissue, plane) / max(len(tissue), 1)
+    smooth = blur(torch.from_numpy((plane + 0.5 * ranks).astype(np.float32)), [2.0, 2.0]).numpy()
     down, right = np.gradient(smooth)
     length = np.hypot(down, right)
     sector = np.rint(np.arctan2(down, right) * 4 / np.pi).astype(int) % 4
@@ -75,8 +78,8 @@ def edges(plane: np.ndarray) -> np.ndarray:
     for number, step in enumerate(np.array([(0, 1), (1, 1), (1, 0), (1, -1)])):
         ahead, behind = (np.roll(length, sign * step, (0, 1)) for sign in (1, -1))
         ridge |= (sector == number) & (length > ahead) & (length >= behind)
-    strong = length > 0.25 * np.percentile(length, 99)
-    return ridge & strong & (length > np.percentile(length, 70))
+    strong = length > 0.3 * np.percentile(length, 99)
+    return ridge & strong & (length > np.percentile(length, 75))
 
 
 def borders(ids: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ def local_gaussian(samples: Samples) -> Evidence:
     The square of the reference joins as one more contrast. Without it, an edge whose intensities
     are related by a curve looks like an edge that is shifted.
     """
-    patches, moving, dim, points = samples.slopes.shape
+    patches, moving, dim, _ = samples.slopes.shape
     images = moving + 1
     channels = images + 1
 

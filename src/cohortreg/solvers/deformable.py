@@ -19,6 +19,8 @@ from cohortreg.solvers.scan import Scan, shared_region
 from cohortreg.solvers.spectrum import Spectrum, cosine_modes
 
 SOLVER_STEPS = 20
+# Near the optimum the curvature is too low, and full steps would swing from side to side.
+DAMPING = 0.7
 # In sample spacings: further than this, the linearised images no longer hold.
 LONGEST_STEP = 1.5
 
@@ -117,7 +119,9 @@ class Fields:
         downhill = -(to_modes(gradient) + self.modes * precision)
         change = conjugate_gradient(hessian_times, downhill, diagonal)
         moves = along_axes(change, basis).square().sum(1).flatten(1)[:, patches.active]
-        self.modes += change * (LONGEST_STEP * level.spacing / moves.max().sqrt()).clamp(max=1)
+        self.modes += change * (LONGEST_STEP * level.spacing / moves.max().sqrt()).clamp(
+            max=DAMPING
+        )
         if learn:
             self._spectrum.learn(self.modes, information, cells)
 

@@ -12,8 +12,9 @@ from cohortreg.solvers.levels import Level
 from cohortreg.solvers.patches import Patches, Probe
 from cohortreg.solvers.scan import size_of
 
-# Both similarity measures overstate their curvature, so a longer step lands closer.
-STEP_LENGTH = 1.5
+# The curvature is only a guess, too high far from the optimum and too low at it. Each step is
+# stretched within these bounds by how the last one fared.
+STRETCH = 0.2, 3.0
 # Keeps a motion that the images cannot show, such as sliding along a tube, from running away.
 DAMPING = 0.003
 CONVERGED = 0.01
@@ -57,6 +58,7 @@ def refine_linear(
     motions = generators(dim, affine)
     basis = np.kron(np.eye(count), motions[:, :dim].reshape(len(motions), -1))
 
+    stretch, previous = np.ones(count), np.zeros((count, len(motions)))
     for _ in range(level.steps):
         evidence = patches.evidence(linears, groupwise=groupwise)
         gradient = basis @ (evidence.gradient.T @ centres).cpu().numpy().ravel()
@@ -65,7 +67,10 @@ def refine_linear(
         curvature = basis @ moments.reshape(basis.shape[1], -1) @ basis.T
         stiffness = np.diag(curvature).reshape(count, -1).mean(1).repeat(len(motions))
         curvature += np.diag(DAMPING * stiffness + 1e-9)
-        steps = -STEP_LENGTH * np.linalg.solve(curvature, gradient).reshape(count, -1)
+        newton = -np.linalg.solve(curvature, gradient).reshape(count, -1)
+        left = (newton * previous).sum(1) / (np.square(previous).sum(1) + 1e-30)
+        stretch, previous = (stretch / (1 - left).clip(0.6)).clip(*STRETCH), newton
+        steps = stretch[:, None] * newton
         lengths = np.linalg.norm(steps, axis=1) / level.spacing
         for number, step in enumerate(steps / lengths.clip(1)[:, None]):
             change = cayley(np.tensordot(step / radius, motions, 1))

@@ -11,11 +11,11 @@ from cohortreg.solvers.patches import make_probes
 from cohortreg.solvers.scan import Scan, shared_region
 from cohortreg.solvers.search import propose_poses
 
-# Edge agreement that no wrong pose has been seen to reach.
-CONVINCING = 0.35
+# Ranges of rotation in degrees, each with the agreement of detail that spares it.
+SEARCHES = ((0, 46), 0.33), ((46, 80), 0.2)
 POSES = 8
-# A rival must beat the header's pose by this factor: along a limb or a spine, many poses fit.
-HEADER_BENEFIT = 1.2
+# A pose further from the header must win by this factor: along a limb or a spine, many fit.
+RIVAL_MARGIN = 1.2
 
 
 def find_pose(reference: Scan, moving: Scan) -> np.ndarray:
@@ -29,15 +29,16 @@ def find_pose(reference: Scan, moving: Scan) -> np.ndarray:
     def refined(poses: list[np.ndarray]) -> list[np.ndarray]:
         return refine_linear([fixed, *[probe] * len(poses)], region, coarse, poses, groupwise=False)
 
-    (from_header,) = refined([header])
-    agreement = judge(from_header)
-    if agreement.edges > CONVINCING and agreement.overlap > 0.1:
-        return from_header
-    rivals = refined(propose_poses(reference, moving, POSES))
-    merits = [judge(pose).merit for pose in rivals]
-    if max(merits) > HEADER_BENEFIT * max(agreement.merit, 0):
-        return rivals[int(np.argmax(merits))]
-    return from_header
+    (best,) = refined([header])
+    agreement = judge(best)
+    for degrees, convincing in SEARCHES:
+        if agreement.detail > convincing and agreement.overlap > 0.1:
+            break
+        rivals = refined(propose_poses(reference, moving, degrees, POSES))
+        rival, score = max(((pose, judge(pose)) for pose in rivals), key=lambda pair: pair[1].merit)
+        if score.merit > RIVAL_MARGIN * max(agreement.merit, 0):
+            best, agreement = rival, score
+    return best
 
 
 def align_linear(
@@ -59,3 +60,13 @@ def polish_linear(
     region = shared_region(scans[0].anatomy(), scans[1:], linears)
     *_, level = linear_levels(region)
     return refine_linear(make_probes(scans, linears, level), region, level, linears, affine)
+
+
+def mirrored_pose(reference: Scan, moving: Scan, linear: np.ndarray) -> np.ndarray:
+    """The best fit near `linear` once left and right are swapped."""
+    region = reference.anatomy()
+    coarse, *_ = linear_levels(region)
+    mirror = np.eye(region.dim + 1)
+    mirror[0, [0, -1]] = -1, 2 * region.centre[0]
+    poses = [linear @ mirror]
+    return refine_linear(make_probes([reference, moving], poses, coarse), region, coarse, poses)[0]

@@ -32,7 +32,9 @@ class Probe:
         if not slopes and layer.valid is None:
             self._volume = layer.values[None]
             return
-        self._volume = layer.values.new_empty(self._channels + self._has_gaps, *self.grid.shape)
+        # A voxel's channels lie side by side in memory, so one cache line serves them all.
+        packed = layer.values.new_empty(*self.grid.shape, self._channels + self._has_gaps)
+        self._volume = packed.movedim(-1, 0)
         self._volume[0] = layer.values
         if slopes:
             central_differences(layer.values, out=self._volume[1 : self._channels])
@@ -44,7 +46,7 @@ class Probe:
         return (self.grid.world_to_index @ linear)[:-1, :-1] / 2
 
     def sample(self, points: Tensor, linear: np.ndarray) -> tuple[Tensor, Tensor]:
-        """At `linear` of (d, patches, n) points: (patches, channels, n), and (patches, n) weights."""
+        """(patches, channels, n) samples and their weights, at `linear` of (d, patches, n)."""
         indices = transform_points(self.grid.world_to_index @ linear, points)
         sampled = interpolate_batches(self._volume, indices)
         # Weights fade at the edge, or the cost would jump as points cross it.

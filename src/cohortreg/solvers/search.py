@@ -17,22 +17,24 @@ from cohortreg.solvers.linear import cayley, generators
 from cohortreg.solvers.patches import Probe
 from cohortreg.solvers.scan import Scan, size_of
 
-WIDEST_TURN = np.radians(48)
 TURN_STEP = {2: np.radians(6), 3: np.radians(17)}
 VOXELS_ACROSS = {2: 48, 3: 22}
 SMALLEST_OVERLAP = 0.05
 FAST_FFT_SIZES = np.sort([2**a * 3**b * 5**c for a, b, c in np.ndindex(12, 4, 2)])
 
 
-def rotations(dim: int) -> list[np.ndarray]:
-    """Homogeneous rotations, spread evenly up to `WIDEST_TURN`."""
+def rotations(dim: int, degrees: tuple[float, float]) -> list[np.ndarray]:
+    """Homogeneous rotations, spread evenly over a range of angles."""
+    least, most = np.radians(degrees)
     turns = generators(dim, affine=False)[dim:]
-    reach = int(WIDEST_TURN / TURN_STEP[dim] + 1e-6)
+    reach = int(most / TURN_STEP[dim] + 1e-6)
     angles = TURN_STEP[dim] * np.array(
         list(itertools.product(range(-reach, reach + 1), repeat=len(turns)))
     )
-    angles = angles[np.linalg.norm(angles, axis=1) <= WIDEST_TURN + 1e-6]
-    return [cayley(np.tensordot(angle, turns, 1)) for angle in angles]
+    sizes = np.linalg.norm(angles, axis=1)
+    # The Cayley map turns by twice the arctangent of half its argument.
+    angles *= (2 * np.tan(sizes / 2) / sizes.clip(1e-9))[:, None]
+    return [cayley(np.tensordot(a, turns, 1)) for a in angles[(least <= sizes) & (sizes < most)]]
 
 
 def _spectra(probe: Probe, grid: Grid, linear: np.ndarray, size: list[int]) -> Tensor:
@@ -41,8 +43,10 @@ def _spectra(probe: Probe, grid: Grid, linear: np.ndarray, size: list[int]) -> T
     return torch.fft.rfftn(torch.cat([features, features.square().sum(0, keepdim=True)]), size)
 
 
-def propose_poses(reference: Scan, moving: Scan, count: int) -> list[np.ndarray]:
-    """Up to `count` distinct rigid transforms, the most promising first."""
+def propose_poses(
+    reference: Scan, moving: Scan, degrees: tuple[float, float], count: int
+) -> list[np.ndarray]:
+    """Up to `count` distinct rigid transforms that turn within `degrees`, the best first."""
     regions = reference.anatomy(), moving.anatomy()
     dim = regions[0].dim
     smaller, larger = sorted(size_of(region) for region in regions)
@@ -55,7 +59,7 @@ def propose_poses(reference: Scan, moving: Scan, count: int) -> list[np.ndarray]
     grid = regions[0].covering(spacing)
     to_centre = homogeneous(np.eye(dim), regions[1].centre)
     from_centre = homogeneous(np.eye(dim), -grid.centre)
-    poses = [to_centre @ rotation @ from_centre for rotation in rotations(dim)]
+    poses = [to_centre @ rotation @ from_centre for rotation in rotations(dim, degrees)]
     reach = [map_points(grid.world_to_index @ np.linalg.inv(p), regions[1].corners) for p in poses]
     shape = np.minimum(np.ptp(reach, axis=1).max(0), regions[1].extent.max() / spacing) + 1
     stage = grid.centred(spacing, np.ceil(shape))

@@ -59,9 +59,8 @@ def apply_files(
     """Write each file's counterpart, and yield its path and what it was taken for."""
     registration = Registration.load(result)
     if moving is None and len(registration.names) > 1:
-        raise InputError(
-            f"{result}: holds several scans; add --moving with one of {', '.join(registration.names)}"
-        )
+        names = ", ".join(registration.names)
+        raise InputError(f"{result}: holds several scans; add --moving with one of {names}")
     name = registration.choose(moving)
     targets = output_paths(files, output, f"in_{name}" if inverse else "aligned")
     check_targets(targets, [*files, *(result / file for file in earlier_files(result))], overwrite)

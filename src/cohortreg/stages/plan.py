@@ -117,7 +117,7 @@ class Plan:
         return [file for file in files if not {"{", "}"} & set(file)]
 
     def job(self, method: str, folder: str) -> str:
-        """All that one registration depends on and no more, so that only a change to it reruns it."""
+        """All that one registration depends on and no more: a change to this reruns it."""
         subject = self.subjects[folder]
         job = {
             "subject": subject.id,

@@ -163,7 +163,7 @@ class Registration:
         if raster.values.any() and not carried.values.any():
             home = "the reference" if inverse else self.choose(name)
             raise InputError(
-                f"{stored.source}: none of it lands in the result; it must be in the space of {home}"
+                f"{stored.source}: all of it is out of view; it must be in the space of {home}"
             )
         return image_to_nifti(carried)
 

@@ -88,7 +88,7 @@ def overview(plan: Plan, found: Sequence[Outcome]) -> str:
 
 
 def conclude(plan: Plan, failed: bool) -> None:
-    """End a run. After a failure Snakemake leaves out the last rules, so their work is done here."""
+    """End a run. After a failure Snakemake skips the last rules, so their work is done here."""
     found = list(outcomes(plan))
     if failed:
         write_tables(plan, found)
