@@ -75,6 +75,8 @@ class Study(Strict):
     def _one_cohort(self) -> Self:
         if (self.sheet is None) == (self.demo is None):
             raise ValueError("set either sheet or demo")
+        if self.demo and self.reference not in (None, "T1"):
+            raise ValueError("the demo's truth is known only with T1 as the reference")
         return self
 
 

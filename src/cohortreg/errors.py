@@ -1,5 +1,7 @@
 """Errors that a user can fix."""
 
+import re
+
 
 class InputError(Exception):
     """Bad input. The message names the file or setting, the cause and the fix."""
@@ -21,12 +23,9 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, OSError):
-        cause = error.strerror or first_line(error)
-        return f"{error.filename or 'writing'}: {cause}; check the path, its permissions and the free space"
-    if (
-        isinstance(error, MemoryError)
-        or "allocate memory" in str(error)
-        or "out of memory" in str(error)
-    ):
+        where, cause = error.filename or "the output", error.strerror or first_line(error)
+        return f"{where}: {cause}; check the path, its permissions and the free space"
+    # torch raises a plain RuntimeError.
+    if isinstance(error, MemoryError) or re.search("(allocate|out of) memory", str(error)):
         return "out of memory; allow the job more, or crop the scans"
     return None

@@ -123,4 +123,4 @@ def looks_like_labels(values: np.ndarray) -> bool:
     for axis in np.flatnonzero(np.array(values.shape) > 8):
         along, inside = np.moveaxis(values, axis, 0), np.moveaxis(marked, axis, 0)
         shares.append((along[1:] == along[:-1])[inside[1:]].mean())
-    return bool(shares and np.median(shares) > 0.6)
+    return bool(shares and np.median(shares) > 0.35)
