@@ -1,14 +1,17 @@
 """The workflow, really run."""
 
+import contextlib
 import csv
 import os
 import shutil
 import subprocess
 import sys
+import time
 import tomllib
 import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from phantoms import FLAT, error_mm, moved_by, rigid, save, scan
@@ -64,6 +67,7 @@ def test_a_study_survives_bad_subjects_and_redoes_only_what_changed(command, tmp
     assert error_mm(cohortreg.Registration.load(study / "results/joint/001"), SHOWS, "T2") < 0.2
 
     before = finished(study)
+    assert command("run", study).returncode == 1
     shutil.copy(good, scans / "cut.nii.gz")
     shutil.copy(good, scans / "other.nii.gz")
     os.utime(scans / "other.nii.gz", (1e9, 1e9))  # restored from a backup
@@ -125,3 +129,41 @@ def test_the_conda_environment_follows_pyproject():
     renamed = {d.replace("torch", "pytorch-cpu").replace("isal", "python-isal") for d in stages}
     listed = yaml.safe_load((ROOT / "envs/cpu.yaml").read_text())["dependencies"]
     assert set(listed[1:]) == renamed
+
+
+def test_a_killed_job_is_reported_and_a_killed_run_resumes(command, tmp_path):
+    save(scan("T1", FLAT), tmp_path / "t1.nii")
+    save(scan("T2", FLAT), tmp_path / "t2.nii")
+    (tmp_path / "subjects.tsv").write_text(
+        "subject\tT1\tT2\na\tt1.nii\tt2.nii\nb\tt1.nii\tt2.nii\n"
+    )
+    assert command("init", tmp_path).returncode == 0
+
+    def start_until_registering():
+        run = psutil.Popen(
+            [sys.executable, "-m", "cohortreg", "run", tmp_path, "--", "--cores", "1"]
+        )
+        while run.poll() is None:
+            for child in run.children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    if "register" in child.cmdline():
+                        return run, child
+            time.sleep(0.02)
+        raise AssertionError("no subject was registered")
+
+    run, job = start_until_registering()
+    job.kill()
+    assert run.wait() == 1
+    rows = {row["status"]: row for row in table(tmp_path / "results/summary.tsv")}
+    assert set(rows) == {"ok", "failed"}
+    assert "was stopped" in rows["failed"]["reason"]
+
+    run, _ = start_until_registering()
+    processes = [run, *run.children(recursive=True)]
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=2)
+    before = finished(tmp_path)
+    assert command("run", tmp_path).returncode == 0
+    assert len(before) == 1 and before.items() < finished(tmp_path).items()

@@ -1,3 +1,5 @@
+# First by priority, not as an input of `register`: a plain input would rerun every subject when one
+# is added, and behind an ancient() one Snakemake overlooks a subject's own changes.
 rule validate:
     input:
         sheet=plan.study.sheet or [],
@@ -6,6 +8,7 @@ rule validate:
         "results/validation.tsv",
     log:
         "results/logs/validate.log",
+    priority: 100
     localrule: True
     conda:
         "../../envs/cpu.yaml"
@@ -17,8 +20,6 @@ rule validate:
 
 rule register:
     input:
-        # Validation comes first, but another subject's arrival is no reason to run again.
-        validation=ancient(rules.validate.output),
         scans=lambda wildcards: plan.inputs(wildcards.subject),
     output:
         "results/{method}/{subject}/registration.json",

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 STATUSES = ("failed", "check", "skipped", "ok")
 
 LEAST_OVERLAP = 0.1
-LEAST_MATCH = 0.28
+LEAST_MATCH = 0.31
 # A mean deformation of this share of the anatomy can force a fair match on the wrong anatomy.
 LARGE_DEFORMATION, LEAST_FORCED_MATCH = 0.02, 0.5
 MIRROR_MARGIN = 0.05

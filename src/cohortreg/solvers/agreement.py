@@ -34,9 +34,14 @@ class Agreement:
     shared: Tensor
 
     @property
+    def certainty(self) -> float:
+        """The detail, marked down for a small overlap, where chance does better."""
+        return self.detail * self.overlap**0.3
+
+    @property
     def merit(self) -> float:
-        """For ranking poses: a small overlap reaches a good correlation more easily by chance."""
-        return (self.edges + self.detail) * self.overlap**0.3
+        """For ranking poses, of which none may yet be close enough for detail to meet."""
+        return self.certainty + self.edges * self.overlap**0.3
 
 
 class Judge:
@@ -49,8 +54,11 @@ class Judge:
     def __init__(self, reference: Scan, moving: Scan, fineness: float = 1.0) -> None:
         region = reference.anatomy()
         spacing = size_of(region) / VOXELS_ACROSS[region.dim] / fineness
+        # Detail that one of the scans is too coarse to hold cannot count against it.
+        spacing = max(spacing, *(scan.grid.spacing.min() for scan in (reference, moving)))
         variance = np.full(region.dim, (0.5 * spacing) ** 2)
-        fixed, self._moving = (Probe(s.blurred(variance, spacing / 2)) for s in (reference, moving))
+        layers = (scan.blurred(variance, 0.75 * spacing) for scan in (reference, moving))
+        fixed, self._moving = map(Probe, layers)
         self.grid = region.resized(np.ceil(region.extent / region.spacing.clip(spacing) - 1e-3))
         self._points = grid_points(self.grid, reference.device)
         values, self._slopes, weights = fixed.sample_grid(self._points, np.eye(region.dim + 1))

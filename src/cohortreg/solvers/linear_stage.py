@@ -11,8 +11,8 @@ from cohortreg.solvers.patches import make_probes
 from cohortreg.solvers.scan import Scan, shared_region
 from cohortreg.solvers.search import propose_poses
 
-# Ranges of rotation in degrees, each with the agreement of detail that spares it.
-SEARCHES = ((0, 46), 0.33), ((46, 80), 0.2)
+# Ranges of rotation in degrees, each with the certainty that spares it. Wrong poses reach 0.22.
+SEARCHES = ((0, 46), 0.26), ((46, 80), 0.2)
 POSES = 8
 # A pose further from the header must win by this factor: along a limb or a spine, many fit.
 RIVAL_MARGIN = 1.2
@@ -32,7 +32,7 @@ def find_pose(reference: Scan, moving: Scan) -> np.ndarray:
     (best,) = refined([header])
     agreement = judge(best)
     for degrees, convincing in SEARCHES:
-        if agreement.detail > convincing and agreement.overlap > 0.1:
+        if agreement.certainty > convincing:
             break
         rivals = refined(propose_poses(reference, moving, degrees, POSES))
         rival, score = max(((pose, judge(pose)) for pose in rivals), key=lambda pair: pair[1].merit)

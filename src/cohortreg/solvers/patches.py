@@ -77,7 +77,7 @@ def make_probes(scans: Sequence[Scan], linears: Sequence[np.ndarray], level: Lev
     placed = [s.grid.moved(np.linalg.inv(m)) for s, m in zip(scans[1:], linears, strict=True)]
     variances = common_variance([scans[0].grid, *placed])
     return [
-        Probe(scan.blurred(variance + level.blur**2, level.spacing / 2), slopes=number > 0)
+        Probe(scan.blurred(variance + level.blur**2, 0.55 * level.spacing), slopes=number > 0)
         for number, (scan, variance) in enumerate(zip(scans, variances, strict=True))
     ]
 

@@ -103,7 +103,7 @@ class Scan:
     def blurred(self, variance: np.ndarray, spacing: float) -> Layer:
         """With this much blur (mm² an axis) in all, on voxels about as large as `spacing`."""
         # Whole factors, so that levels of nearly one spacing share a shrunken layer.
-        shape = np.ceil(self.grid.shape / np.floor(spacing / self.grid.spacing + 0.4).clip(1))
+        shape = np.ceil(self.grid.shape / np.round(spacing / self.grid.spacing).clip(1))
         larger = [layer for layer in self._layers if all(layer.grid.shape >= shape)]
         layer = min(larger, key=lambda layer: layer.grid.size)
         if any(shrink := layer.grid.shape > shape):
