@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import nibabel as nib
+import numpy as np
 import psutil
 import pytest
 import yaml
@@ -167,3 +170,22 @@ def test_a_killed_job_is_reported_and_a_killed_run_resumes(command, tmp_path):
     before = finished(tmp_path)
     assert command("run", tmp_path).returncode == 0
     assert len(before) == 1 and before.items() < finished(tmp_path).items()
+
+
+def test_cluster_requests_follow_the_scans_and_only_our_methods_ask_for_a_gpu(command, tmp_path):
+    for name, size in (("small", 64), ("large", 512)):
+        header = nib.Nifti1Header()
+        header.set_data_shape((size,) * 3)
+        header.set_sform(np.eye(4))
+        (tmp_path / f"{name}.nii").write_bytes(header.binaryblock + bytes(100))
+    rows = "".join(f"{name}\t{name}.nii\t{name}.nii\n" for name in ("small", "large"))
+    (tmp_path / "subjects.tsv").write_text("subject\tT1\tT2\n" + rows)
+    (tmp_path / "config.yaml").write_text(
+        "sheet: subjects.tsv\nmethods: [joint, syn]\ndevice: cuda\n"
+    )
+    done = command("run", tmp_path, "--slurm", "--", "--dry-run")
+    pattern = r"wildcards: method=(\w+), subject=(\w+)\n.*?resources: ([^\n]*)"
+    asked = {(m, s): line for m, s, line in re.findall(pattern, done.stdout + done.stderr, re.S)}
+    memory = {job: int(re.search(r"mem_mb=(\d+)", line)[1]) for job, line in asked.items()}
+    assert memory["joint", "small"] < 2000 < 5000 < memory["joint", "large"] < 16_000
+    assert {method for (method, _), line in asked.items() if "gpu=1" in line} == {"joint"}

@@ -1,3 +1,4 @@
+import functools
 import runpy
 import shlex
 import sys
@@ -31,6 +32,25 @@ wildcard_constraints:
 
 def cpus(wildcards, threads):
     return usable_threads(threads)
+
+
+@functools.cache
+def needs(method, subject):
+    from cohortreg.stages.resources import estimate
+
+    return estimate(plan, method, subject)
+
+
+def megabytes(wildcards, attempt):
+    return needs(wildcards.method, wildcards.subject).megabytes * 2 ** (attempt - 1)
+
+
+def minutes(wildcards, attempt):
+    return needs(wildcards.method, wildcards.subject).minutes * 2 ** (attempt - 1)
+
+
+def gpus(wildcards):
+    return 1 if plan.device(wildcards.method).startswith("cuda") else None
 
 
 def results(pattern):

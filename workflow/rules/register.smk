@@ -32,6 +32,9 @@ rule register:
     threads: plan.study.threads
     resources:
         local_cpus=cpus,
+        mem_mb=megabytes,
+        runtime=minutes,
+        gpu=gpus,
     params:
         job=lambda wildcards: plan.job(wildcards.method, wildcards.subject),
     shell:

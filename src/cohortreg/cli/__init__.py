@@ -186,6 +186,7 @@ def run(
     flags: Annotated[
         list[str] | None, Argument(metavar="[-- SNAKEMAKE FLAGS]", help="Passed to Snakemake.")
     ] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Submit each subject as a SLURM job.")] = False,
 ) -> None:
     """Register every subject of a study, and write its report.
 
@@ -195,10 +196,11 @@ def run(
     Examples:
       cohortreg run study
       cohortreg run study -- --cores 4 --dry-run
+      cohortreg run study --slurm -- --jobs 50
     """
     from cohortreg.stages.run import run_study
 
-    raise typer.Exit(run_study(folder, flags or []))
+    raise typer.Exit(run_study(folder, flags or [], slurm))
 
 
 def main() -> None:

@@ -116,6 +116,10 @@ class Plan:
         files = [str(file) for folder in folders for file in self.subjects[folder].files.values()]
         return [file for file in files if not {"{", "}"} & set(file)]
 
+    def device(self, method: str) -> str:
+        """The baselines have no use for a GPU, and must not wait for one."""
+        return self.study.device if method in ("joint", "linear") else "cpu"
+
     def job(self, method: str, folder: str) -> str:
         """All that one registration depends on and no more: a change to this reruns it."""
         subject = self.subjects[folder]
@@ -126,7 +130,7 @@ class Plan:
             "settings": {
                 "method": method,
                 "linear": self.study.linear,
-                "device": self.study.device,
+                "device": self.device(method),
             },
             "stamps": [] if self.study.demo else [_stamp(f) for f in subject.files.values()],
             "revision": REVISIONS[method],

@@ -59,14 +59,14 @@ def evaluate(threads: int, config: str) -> None:
     from cohortreg.stages.summarise import outcomes, write_tables
 
     plan = Plan.load(json.loads(config))
-    write_tables(plan, list(outcomes(plan)))
+    write_tables(plan, outcomes(plan))
 
 
 def report(threads: int, config: str) -> None:
     from cohortreg.stages.summarise import outcomes, write_report
 
     plan = Plan.load(json.loads(config))
-    write_report(plan, list(outcomes(plan)))
+    write_report(plan, outcomes(plan))
 
 
 STAGES: list[Callable[..., None]] = [simulate, validate, register, score, evaluate, report]

@@ -13,8 +13,10 @@ from cohortreg.cpus import usable_threads
 from cohortreg.errors import InputError
 from cohortreg.stages.plan import Plan
 
+ELSEWHERE = ("--executor", "-e", "--profile", "--workflow-profile")
 
-def run_study(folder: Path, flags: Sequence[str]) -> int:
+
+def run_study(folder: Path, flags: Sequence[str], slurm: bool = False) -> int:
     """Returns Snakemake's exit status. Later flags win, so the user's override the ones here."""
     config = folder / "config.yaml"
     if not config.is_file():
@@ -23,11 +25,16 @@ def run_study(folder: Path, flags: Sequence[str]) -> int:
     if not flags:  # flags may mend the config, and the Snakefile checks it in any case
         with contextlib.chdir(folder):
             Plan.load(values, str(config))
+    workflow = layout.bundle() / "workflow"
+    where = ["--profile", str(workflow / "profiles" / "slurm")] if slurm else []
+    # On a cluster, --cores would cap the cores of all jobs together at this machine's.
+    if not slurm and not any(flag.split("=")[0] in ELSEWHERE for flag in flags):
+        where = ["--cores", str(usable_threads())]
     command = [
         *(sys.executable, "-P", "-m", "snakemake"),
-        *("--snakefile", str(layout.bundle() / "workflow" / "Snakefile")),
+        *("--snakefile", str(workflow / "Snakefile")),
         *("--directory", str(folder.absolute())),
-        *("--cores", str(usable_threads())),
+        *where,
         # Snakemake's own lock outlives a killed run and blocks the next; the one below does not.
         "--nolock",
         *(flags or ("--quiet", "rules", "host", "reason")),

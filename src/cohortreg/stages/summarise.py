@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cohortreg import layout
+from cohortreg.evaluation.cohort import flag_outliers
 from cohortreg.evaluation.outcome import METRIC_COLUMNS, TRUTH_METRICS, WORST_OF, Outcome
 from cohortreg.evaluation.status import STATUSES
 from cohortreg.io.atomic import write_text
@@ -26,7 +27,11 @@ def failure_reason(method: str, folder: str) -> str:
     return " | ".join(errors) or f"was stopped, perhaps for lack of memory or time; see {log}"
 
 
-def outcomes(plan: Plan) -> Iterator[Outcome]:
+def outcomes(plan: Plan) -> list[Outcome]:
+    return flag_outliers(list(_own_outcomes(plan)))
+
+
+def _own_outcomes(plan: Plan) -> Iterator[Outcome]:
     for folder, subject in plan.subjects.items():
         for method in plan.methods:
             result, scores = result_folder(method, folder), scores_file(method, folder)
@@ -89,7 +94,7 @@ def overview(plan: Plan, found: Sequence[Outcome]) -> str:
 
 def conclude(plan: Plan, failed: bool) -> None:
     """End a run. After a failure Snakemake skips the last rules, so their work is done here."""
-    found = list(outcomes(plan))
+    found = outcomes(plan)
     if failed:
         write_tables(plan, found)
         write_report(plan, found)
