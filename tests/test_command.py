@@ -167,3 +167,18 @@ def test_help_and_the_snakefile_import_nothing_slow(module):
         f"import sys, {module}; print(*{{'torch', 'numpy', 'ants', 'pandas'}} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_result_that_arrives_during_writing_is_not_overwritten(subject, register, tmp_path):
+    first, second = (
+        register(subject / "T1.nii.gz", subject / f"{name}.nii.gz", method="identity")
+        for name in ("T2", "PD")
+    )
+
+    def intrude(task, done, total):
+        if done == 0:
+            second.save(tmp_path, only_warps=True)
+
+    with pytest.raises(cohortreg.InputError, match="exists"):
+        first.save(tmp_path, only_warps=True, progress=intrude)
+    assert listing(tmp_path) == ["PD_warp.nii.gz", "registration.json"]

@@ -42,6 +42,8 @@ def text(rows, mark=",", end="\n"):
             [[*row, extra] for row, extra in zip(ROWS, ["age", *["54"] * 11], strict=True)]
         ).encode(),
         text(ROWS).replace("scans/", "scans\\").encode(),
+        text(ROWS).replace(" ", "\xa0").encode(),
+        text([[*ROWS[0], "age"], ["", "", "", "years"], *ROWS[1:]]).encode(),
     ],
 )
 def test_sheets_as_people_save_them_read_alike(folder, saved):

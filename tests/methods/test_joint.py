@@ -197,3 +197,13 @@ def test_syn_reports_ants_own_rigid_stage(register):
     assert error_mm(result, shows) < 1
     np.testing.assert_allclose(result.linear()[:3, :3], motion[:3, :3].T, atol=0.03)
     np.testing.assert_allclose(result.linear()[:3, 3], np.linalg.inv(motion)[:3, 3], atol=0.7)
+
+
+@pytest.mark.parametrize("linear", ["rigid", "none"])
+def test_one_wrong_scan_does_not_spoil_the_others(register, linear):
+    reference, good = flat_pair()
+    result = register(
+        reference, {"good": good, "wrong": scan("PD", FLAT, anatomy=2)}, linear=linear
+    )
+    assert error_mm(result, SHOWS_2D, "good") < 0.25
+    assert "wrong" in result.reason and "good" not in result.reason

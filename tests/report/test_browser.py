@@ -28,7 +28,8 @@ addEventListener("load", async () => {
     && before.offsetLeft == after.offsetLeft && before.offsetTop == after.offsetTop;
   const pictures = [...document.images];
   pictures.forEach((picture) => (picture.loading = "eager"));
-  while (!pictures.every((picture) => picture.complete)) await new Promise((r) => setTimeout(r, 20));
+  const pause = () => new Promise((resume) => setTimeout(resume, 20));
+  while (!pictures.every((picture) => picture.complete)) await pause();
   seen.broken = pictures.filter((picture) => !picture.naturalWidth).length;
   document.title = JSON.stringify(seen);
 });

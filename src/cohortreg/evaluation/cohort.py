@@ -35,7 +35,7 @@ def flag_outliers(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
     def judged(outcome: Outcome) -> Outcome:
         doubts = [
-            f"{name} matches far worse than in the other subjects ({match:.2f}, against {norm[0]:.2f})"
+            f"{name} matches far worse than in the other subjects ({match:.2f}, not {norm[0]:.2f})"
             for name, match in _matches(outcome).items()
             if (norm := usual.get((outcome.method, name))) and match < norm[1]
         ]

@@ -3,10 +3,15 @@
 import json
 import os
 import shutil
+import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+STAGING = ".cohortreg-partial-"
+ABANDONED_SECONDS = 3600
 
 
 @contextmanager
@@ -23,14 +28,13 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def staging_folder(folder: Path) -> Iterator[Path]:
-    """An empty folder inside `folder`, to prepare files in. What a killed run left is removed."""
-    staging = folder / ".partial"
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir(parents=True)
-    try:
-        yield staging
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    """An empty folder inside `folder`, to prepare files in."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for other in folder.glob(f"{STAGING}*"):
+        if time.time() - other.stat().st_mtime > ABANDONED_SECONDS:  # left by a killed run
+            shutil.rmtree(other, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=STAGING, dir=folder) as staging:
+        yield Path(staging)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -90,6 +90,8 @@ def read_sheet(path: Path) -> Sheet:
     first_lines: dict[str, int] = {}
     for (line, _), cells in zip(rows, table, strict=True):
         files = {header[c]: _locate(cells[c], path) for c in used if cells[c].lower() not in BLANKS}
+        if not cells[key] and not files:  # a remark, or a row of units
+            continue
         subject, where = Subject(cells[key], files), f"{path}, line {line}"
         # Folders that differ only in case are one folder on macOS.
         earlier = first_lines.setdefault(subject.folder.lower(), line)

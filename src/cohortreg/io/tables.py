@@ -12,6 +12,7 @@ from cohortreg.io.atomic import write_text
 
 LARGEST_BYTES = 200 * 2**20
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+INVISIBLE = str.maketrans({"\N{NO-BREAK SPACE}": " ", "\N{ZERO WIDTH SPACE}": None, "\0": None})
 Row = tuple[int, list[str]]
 
 
@@ -56,7 +57,10 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) 
             f"{path}: cannot be read ({first_line(error)}); save it as CSV, TSV or xlsx"
         ) from error
     for reading in readings:
-        rows = [(n, [cell.strip() for cell in row]) for n, row in enumerate(reading, start=1)]
+        rows = [
+            (n, [cell.translate(INVISIBLE).strip() for cell in row])
+            for n, row in enumerate(reading, start=1)
+        ]
         rows = [(number, cells) for number, cells in rows if any(cells)]
         for position, (_, cells) in enumerate(rows):
             if is_header([cell.lower() for cell in cells]):

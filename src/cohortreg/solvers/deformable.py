@@ -119,9 +119,8 @@ class Fields:
         downhill = -(to_modes(gradient) + self.modes * precision)
         change = conjugate_gradient(hessian_times, downhill, diagonal)
         moves = along_axes(change, basis).square().sum(1).flatten(1)[:, patches.active]
-        self.modes += change * (LONGEST_STEP * level.spacing / moves.max().sqrt()).clamp(
-            max=DAMPING
-        )
+        allowed = LONGEST_STEP * level.spacing / moves.max().sqrt()
+        self.modes += change * allowed.clamp(max=DAMPING)
         if learn:
             self._spectrum.learn(self.modes, information, cells)
 

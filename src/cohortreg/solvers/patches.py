@@ -118,10 +118,7 @@ class Patches:
 
         device = reference.device
         within = self.grid.subgrid(0, 1, self.shape)
-        offsets = (
-            grid_points(within, device)
-            - as_tensor(within.centre, device).view(-1, *[1] * region.dim)
-        ).flatten(1)
+        offsets = grid_points(within, device).flatten(1) - as_tensor(within.centre, device)[:, None]
         centres = grid_points(self.cells, device).flatten(1)
         points = centres[:, :, None] + offsets[:, None]
         values, weights = reference.sample(points, np.eye(region.dim + 1))

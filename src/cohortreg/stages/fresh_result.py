@@ -66,6 +66,8 @@ class FreshRegistration(Registration):
                     self._draw(pictures, record)
                 write_text(staging / layout.REPORT, _page(record, pictures))
             write_json(staging / layout.RECORD, record if keep_pictures else self.record)
+            # Again, since another run may have written here meanwhile.
+            outputs.check_folder(folder, self.names, inputs, overwrite)
             outputs.publish(staging, folder, self.names)
 
     def _write_images(self, folder: Path, only_warps: bool, progress: Progress) -> None:

@@ -24,5 +24,5 @@ def estimate(plan: Plan, method: str, folder: str) -> Needs:
     megavoxels = reference + sum(max(reference, size) for size in moving)
     megabytes, minutes = 1200 + 32 * megavoxels, 5 + megavoxels / 20
     if method == "syn":
-        megabytes, minutes = megabytes + 450 * reference, minutes + megavoxels
+        megabytes, minutes = megabytes + 200 * reference, minutes + megavoxels
     return Needs(math.ceil(megabytes), math.ceil(minutes))

@@ -45,4 +45,6 @@ def run_study(folder: Path, flags: Sequence[str], slurm: bool = False) -> int:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{folder}: another run is working here; wait for it") from None
+        except OSError:  # some cluster file systems have no such locks
+            command.remove("--nolock")
         return subprocess.run(command, pass_fds=[lock.fileno()], check=False).returncode
