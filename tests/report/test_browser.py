@@ -14,6 +14,7 @@ import cohortreg
 from cohortreg.evaluation.outcome import Outcome
 from cohortreg.report.page import render
 
+FINE = [f"s{number}" for number in range(22)]
 USE_THE_PAGE = """<script>
 addEventListener("load", async () => {
   const subjects = () => [...table.tBodies[0].rows].map((row) => row.cells[0].textContent);
@@ -26,9 +27,12 @@ addEventListener("load", async () => {
   const [before, after] = [...document.querySelector(".pair").children];
   seen.flickers = getComputedStyle(after).animationName == "flicker"
     && before.offsetLeft == after.offsetLeft && before.offsetTop == after.offsetTop;
+  const pause = () => new Promise((resume) => setTimeout(resume, 20));
+  table.querySelector("tbody tr:last-child a").click();
+  await pause();
+  seen.opened = !!document.querySelector("#result-23[open] img");
   const pictures = [...document.images];
   pictures.forEach((picture) => (picture.loading = "eager"));
-  const pause = () => new Promise((resume) => setTimeout(resume, 20));
   while (!pictures.every((picture) => picture.complete)) await pause();
   seen.broken = pictures.filter((picture) => !picture.naturalWidth).length;
   document.title = JSON.stringify(seen);
@@ -47,7 +51,7 @@ def test_the_table_sorts_the_pictures_load_and_flicker_overlays_them(register, t
     )
     outcomes = [
         Outcome(subject, "joint", status, "", record, pictures=pictures)
-        for subject, status in (("s10", "ok"), ("s9", "ok"), ("z<b>", "check"))
+        for subject, status in (*((name, "ok") for name in FINE[::-1]), ("z<b>", "check"))
     ]
     page = tmp_path / "report.html"
     page.write_text(render(outcomes, page, room=100_000) + USE_THE_PAGE, encoding="utf-8")
@@ -65,9 +69,10 @@ def test_the_table_sorts_the_pictures_load_and_flicker_overlays_them(register, t
     assert json.loads(
         html.unescape(re.search("<title>(.*?)</title>", shown.stdout.decode())[1])
     ) == {
-        "first": ["z<b>", "s10", "s9"],
-        "up": ["s9", "s10", "z<b>"],
-        "down": ["z<b>", "s10", "s9"],
+        "first": ["z<b>", *FINE[::-1]],
+        "up": [*FINE, "z<b>"],
+        "down": ["z<b>", *FINE[::-1]],
+        "opened": True,
         "flickers": True,
         "broken": 0,
     }

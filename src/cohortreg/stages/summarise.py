@@ -98,4 +98,6 @@ def conclude(plan: Plan, failed: bool) -> None:
     if failed:
         write_tables(plan, found)
         write_report(plan, found)
+    elif any(outcome.status == "failed" for outcome in found):  # only some rules were asked for
+        return
     print(overview(plan, found), flush=True)

@@ -20,3 +20,7 @@ table.addEventListener("click", ({ target }) => {
 document.getElementById("flicker").addEventListener("change", ({ target }) => {
   document.body.classList.toggle("flicker", target.checked);
 });
+document.addEventListener("toggle", ({ target }) => {
+  const waiting = target.querySelector(":scope > template");
+  waiting?.replaceWith(waiting.content);
+}, true);
