@@ -48,3 +48,13 @@ def test_a_flipped_scan_and_another_persons_are_flagged(data, register, fault, r
     result = register(folder / "sub-05/anat/sub-05_T1w.nii.gz", epi)
     assert result.status == "check"
     assert reason in result.reason
+
+
+def test_a_stripped_brain_is_not_pulled_out_to_the_scalp(data, register):
+    t1, t2, labels = (
+        nib.load(data / f"brainweb/{name}.nii.gz").slicer[:, :, 90:91]
+        for name in ("t1", "t2", "labels_csf_gm_wm")
+    )
+    brain = labels.get_fdata() > 0
+    result = register(t1, with_values(t2, t2.get_fdata() * brain))
+    assert error_mm(result, points=nib.affines.apply_affine(t1.affine, np.argwhere(brain))) < 0.5

@@ -184,7 +184,7 @@ def init(
 def run(
     folder: Annotated[Path, Argument(metavar="DIR", help="A folder that init wrote.")],
     flags: Annotated[
-        list[str] | None, Argument(metavar="[-- SNAKEMAKE FLAGS]", help="Passed to Snakemake.")
+        list[str] | None, Argument(help="What follows -- is passed to Snakemake.")
     ] = None,
     slurm: Annotated[bool, Option("--slurm", help="Submit each subject as a SLURM job.")] = False,
 ) -> None:
