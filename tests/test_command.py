@@ -182,3 +182,12 @@ def test_a_result_that_arrives_during_writing_is_not_overwritten(subject, regist
     with pytest.raises(cohortreg.InputError, match="exists"):
         first.save(tmp_path, only_warps=True, progress=intrude)
     assert listing(tmp_path) == ["PD_warp.nii.gz", "registration.json"]
+
+
+def test_a_2d_file_is_taken_among_volumes_of_one_slice(register):
+    shows = moved_by(rigid(shift=(3, -2, 0)))
+    reference = scan("T1", ((*phantoms.FLAT[0], 1), phantoms.FLAT[1]))
+    flat = scan("T2", phantoms.FLAT, shows)
+    result = register(reference, flat)
+    np.testing.assert_allclose(result.apply_points([0, 0, 0.1]), [3, -2, 0.1], atol=0.2)
+    np.testing.assert_array_equal(result.apply(flat).get_fdata(), result.aligned().get_fdata())

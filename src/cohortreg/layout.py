@@ -5,6 +5,7 @@ import re
 import unicodedata
 from pathlib import Path
 
+CONFIG = "config.yaml"
 RECORD = "registration.json"
 REPORT = "report.html"
 PICTURES = "pictures"

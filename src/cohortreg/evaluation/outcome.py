@@ -49,14 +49,12 @@ class Outcome:
 
     def figures(self) -> dict[str, float]:
         """One value for each column of the summary."""
-        rows = list(self.metrics())
-        figures = {}
-        for metric in (*TRUTH_METRICS, *WORST_OF, "seconds"):
-            whole = metric not in WORST_OF
-            values = [v for s, m, v in rows if m == metric and (s == "all" or not whole)]
-            if values:
-                figures[metric] = round(WORST_OF.get(metric, max)(values), 3)
-        return figures
+        figures = {metric: value for structure, metric, value in self.scores if structure == "all"}
+        if self.record:
+            scans = [moving["diagnostics"] for moving in self.record["moving"].values()]
+            figures |= {key: worst(scan[key] for scan in scans) for key, worst in WORST_OF.items()}
+            figures["seconds"] = self.record["seconds"]
+        return {metric: round(value, 3) for metric, value in figures.items()}
 
     def badness(self) -> tuple[int, float]:
         """Sorts the worst first."""

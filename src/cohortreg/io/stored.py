@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -30,6 +31,10 @@ class Stored:
     read: Callable[[], np.ndarray]
     notes: tuple[str, ...] = ()
     path: Path | None = None
+
+    def as_volume(self) -> Self:
+        """A 2D file as a volume of one slice; a volume as it is."""
+        return replace(self, grid=Grid((*self.grid.shape, 1)[:3], volume_affine(self.grid)))
 
 
 @contextmanager

@@ -51,8 +51,9 @@ def render(
 ) -> str:
     """The HTML of a page that will be stored at `page`, with the worst subjects first."""
     methods = list(dict.fromkeys(outcome.method for outcome in outcomes))
-    ordered = sorted(outcomes, key=Outcome.badness)
-    ordered.sort(key=lambda o: (STATUSES.index(o.status), methods.index(o.method)))
+    ordered = sorted(
+        outcomes, key=lambda o: (STATUSES.index(o.status), methods.index(o.method), o.badness())
+    )
     rows = [(outcome, outcome.figures()) for outcome in ordered]
     columns = {key: c for key, c in COLUMNS.items() if any(key in figures for _, figures in rows)}
     spreads = {

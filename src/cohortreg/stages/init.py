@@ -14,7 +14,7 @@ from cohortreg.io.images import open_image
 from cohortreg.io.sheet import Sheet, read_sheet, write_sheet
 from cohortreg.stages.outputs import check_targets
 
-CONFIG, SHEET = "config.yaml", "subjects.tsv"
+SHEET = "subjects.tsv"
 MEASURED_SUBJECTS = 50
 TEMPLATE = """\
 {measured}format: 1
@@ -50,10 +50,10 @@ def init_study(
     """Write the config and the sheet, and yield what to tell the user."""
     if (sheet_file is not None) + (bids is not None) + demo > 1:
         raise InputError("give only one of --sheet, --bids and --demo")
-    config, copy = folder / CONFIG, folder / SHEET
+    config, copy = folder / layout.CONFIG, folder / SHEET
     if demo:
         check_targets([config], [], overwrite)
-        write_text(config, (layout.bundle() / "config" / CONFIG).read_text())
+        write_text(config, (layout.bundle() / "config" / layout.CONFIG).read_text())
     else:
         if sheet_file is None and bids is None and copy.is_file():
             sheet_file = copy

@@ -13,7 +13,7 @@ from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.image import Image, LabelMap
 from cohortreg.io.images import Source, open_image, read_labels, read_mask, read_scan, source_path
 from cohortreg.io.record import Record, checksum, grid_to_record
-from cohortreg.io.stored import Stored, volume_affine
+from cohortreg.io.stored import Stored
 
 MOST_CONTRASTS = 16
 MOST_VOXELS_IN_ALL = 2**29
@@ -109,8 +109,7 @@ def open_inputs(
     raise_together(problems)
 
     if len({stored.grid.dim for stored in opened}) > 1:  # 2D files among volumes of one slice
-        grids = [Grid((*s.grid.shape, 1)[:3], volume_affine(s.grid)) for s in opened]
-        opened = [replace(s, grid=grid) for s, grid in zip(opened, grids, strict=True)]
+        opened = [stored.as_volume() for stored in opened]
     return Inputs(
         reference=opened[0],
         moving=dict(zip(named, opened[1:], strict=False)),

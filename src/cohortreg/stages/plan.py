@@ -60,7 +60,7 @@ class Plan:
     subjects: dict[str, Subject]
 
     @classmethod
-    def load(cls, config: Mapping[str, Any], source: str = "config.yaml") -> Self:
+    def load(cls, config: Mapping[str, Any], source: str = layout.CONFIG) -> Self:
         """Check the config and the sheet, and report all their mistakes at once."""
         problems, sheet = [], None
         try:

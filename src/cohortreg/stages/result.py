@@ -1,7 +1,6 @@
 """A registration, and all that can be done with it."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -21,7 +20,6 @@ from cohortreg.geometry.transforms import Dense, Transform
 from cohortreg.io import images
 from cohortreg.io.nifti import image_to_nifti, read_warp, warp_to_nifti
 from cohortreg.io.record import Record, grid_from_record, read_record
-from cohortreg.io.stored import volume_affine
 
 Kind = Literal["auto", "image", "labels"]
 
@@ -148,7 +146,7 @@ class Registration:
         stored = images.open_image(image)
         grid, transform = self._toward(name, inverse)
         if stored.grid.dim < grid.dim and 1 in grid.shape:
-            stored = replace(stored, grid=Grid((*stored.grid.shape, 1), volume_affine(stored.grid)))
+            stored = stored.as_volume()
         if stored.grid.dim != grid.dim:
             raise InputError(
                 f"{stored.source}: is {stored.grid.dim}D, but the registration is {grid.dim}D"

@@ -18,7 +18,7 @@ ELSEWHERE = ("--executor", "-e", "--profile", "--workflow-profile")
 
 def run_study(folder: Path, flags: Sequence[str], slurm: bool = False) -> int:
     """Returns Snakemake's exit status. Later flags win, so the user's override the ones here."""
-    config = folder / "config.yaml"
+    config = folder / layout.CONFIG
     if not config.is_file():
         raise InputError(f"{config}: no such file; start the study with cohortreg init")
     values = read_yaml(config)
