@@ -2,11 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo test lint format benchmark
+.PHONY: demo reduced paper test lint format benchmark
 
 demo: $(READY)
 	$(BIN)/snakemake --cores all --quiet rules host reason
 	@echo "Open results/report.html"
+
+# REDUCED_DATA names the folder of real images. TARGET is one data set, or one file under results/.
+ONLY := $(if $(findstring /,$(TARGET)),,$(TARGET))
+reduced paper: $(READY)
+	$(BIN)/snakemake $(filter-out $(ONLY),$(TARGET)) --cores all --quiet rules host reason \
+		--configfile config/$@.yaml --config format=1 \
+		$(if $(ONLY),"only=$(ONLY)") $(if $(REDUCED_DATA),"data=$(REDUCED_DATA)")
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --dist loadfile

@@ -36,6 +36,8 @@ GEOMETRIES = {
     "oblique": ((66, 60, 25), rigid((20, -8, 12))[:3, :3] * [1.5, 1.9, 4.0]),
 }
 FLAT = (100, 116), np.diag([1.0, 1.0, 1.0])
+COARSE_FLAT = (32, 32), np.diag([3.2, 3.2, 1.0])
+COARSE = (16, 16, 14), np.diag([6.0, 6.0, 6.0])
 FLAT_GEOMETRIES = {
     "RA": FLAT,
     "LP": ((100, 116), np.diag([-1.0, -1.0, 1.0])),
@@ -68,6 +70,29 @@ def scan(contrast, geometry=RAS, shows=None, anatomy=0, noise=0.01):
     values = signal(points if shows is None else shows(points), contrast, anatomy).reshape(shape)
     values += np.random.default_rng([*contrast.encode()]).normal(0, noise, shape)
     return with_values(image, 1000 * np.abs(values))
+
+
+def labels(geometry=RAS, anatomy=0):
+    """Background and the three tissues, as 0, 1, 2 and 7."""
+    image = scan("T1", geometry, anatomy=anatomy, noise=0)
+    tissues = np.digitize(image.get_fdata(), [125, 425, 800])
+    return with_values(image, np.array([0, 1, 2, 7])[tissues], np.uint8)
+
+
+def write_cohort(folder, subjects, geometry, contrasts=("T1", "T2"), shift_mm=3.0):
+    """A sheet of labelled subjects with their own anatomies, whose moving scans are shifted."""
+    rng, lines = np.random.default_rng(0), [",".join(["subject", *contrasts, "labels"])]
+    for number in range(subjects):
+        images = {contrasts[0]: scan(contrasts[0], geometry, anatomy=number)}
+        for contrast in contrasts[1:]:
+            shift = rng.uniform(-shift_mm, shift_mm, 3) * [1, 1, len(geometry[0]) == 3]
+            images[contrast] = scan(contrast, geometry, moved_by(rigid(shift=shift)), number)
+        images["labels"] = labels(geometry, number)
+        for name, image in images.items():
+            save(image, folder / f"s{number}" / f"{name}.nii")
+        lines.append(",".join([f"s{number}", *(f"s{number}/{name}.nii" for name in images)]))
+    (folder / "sheet.csv").write_text("\n".join(lines) + "\n")
+    return folder / "sheet.csv"
 
 
 def with_values(image, values, dtype=np.float32):

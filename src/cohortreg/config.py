@@ -1,18 +1,24 @@
 """Settings, validated alike for the command, the Python API and the Snakefile."""
 
 import difflib
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from cohortreg.errors import InputError, first_line
 
-MethodName = Literal["joint", "linear", "syn", "identity"]
+NetworkName = Literal["gmm-coregnet", "voxelmorph", "x-coreg"]
+MethodName = Literal["joint", "joint-labels", "linear", "syn", "ape", "identity", NetworkName]
+NETWORKS: tuple[str, ...] = get_args(NetworkName)
+TRAINED_ON_LABELS = ("gmm-coregnet", "x-coreg")
 LinearStage = Literal["none", "rigid", "affine"]
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+# PyYAML leaves 1e-4 as text.
+Number = Annotated[float, Field(strict=False, allow_inf_nan=False)]
 
 
 class Strict(BaseModel):
@@ -32,14 +38,57 @@ class Strict(BaseModel):
     def _explain(cls, mistake: Mapping[str, Any]) -> str:
         key = ".".join(map(str, mistake["loc"]))
         if mistake["type"] == "extra_forbidden":
-            near = difflib.get_close_matches(key, cls.model_fields, n=1)
+            near = difflib.get_close_matches(mistake["loc"][-1], _keys(Strict), n=1)
             return f"{key} is not a setting; " + (
                 f"did you mean {near[0]}?" if near else "remove it"
             )
         if mistake["type"] == "string_pattern_mismatch":
-            return f"{key} is {mistake['input']!r}, but should be auto, cpu, cuda or cuda:N"
+            forms = "auto, cpu, cuda or cuda:N" if key == "device" else "letters, digits and . _ -"
+            return f"{key} is {mistake['input']!r}, but should be {forms}"
+        if mistake["type"] == "missing":
+            return f"{key} is missing; add it"
         rule = mistake["msg"].removeprefix("Input ").removeprefix("Value error, ")
         return f"{key} is {mistake['input']!r}, but {rule}" if key else rule
+
+
+def _keys(kind: type[Strict]) -> set[str]:
+    return set(kind.model_fields).union(*map(_keys, kind.__subclasses__()))
+
+
+class Syn(Strict):
+    """ANTsPy's own settings, at its defaults."""
+
+    reg_iterations: list[Annotated[int, Field(ge=0)]] = Field(default=[40, 20, 0], min_length=1)
+    grad_step: Number = Field(default=0.2, gt=0)
+    flow_sigma: Number = Field(default=3.0, ge=0)
+    total_sigma: Number = Field(default=0.0, ge=0)
+    syn_sampling: int = Field(default=32, ge=4)
+
+
+class Ape(Strict):
+    spacing_mm: Number = Field(default=16.0, gt=0)
+    bending: Number = Field(default=10_000.0, ge=0)
+    steps: int = Field(default=60, ge=1)
+
+
+class Training(Strict):
+    """How to train a network; config/README.md explains each key."""
+
+    epochs: int = Field(default=40, ge=1)
+    batch: int = Field(default=2, ge=1, le=256)
+    optimiser: Literal["muon", "adam"] = "muon"
+    learning_rate: Number = Field(default=0.001, gt=0, le=1)
+    schedule: Literal["trapezoid", "constant"] = "trapezoid"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    spacing_mm: Number | None = Field(default=None, gt=0)
+    patch_voxels: int | None = Field(default=None, ge=16, le=512, multiple_of=16)
+    mirror: bool = True
+    background: bool = True
+    bending: Number = Field(default=100.0, ge=0)
+    dispersion: Number = Field(default=2.0, ge=0)
+    label: Number = Field(default=1.0, ge=0)
+    refresh_epochs: int = Field(default=10, ge=1)
+    seed: int = Field(default=0, ge=0)
 
 
 class Settings(Strict):
@@ -48,15 +97,37 @@ class Settings(Strict):
     method: MethodName = "joint"
     linear: LinearStage = "rigid"
     device: Device = "auto"
-    threads: int | None = Field(None, ge=1)
+    threads: int | None = Field(default=None, ge=1)
+    model: str | None = None
+    syn: Syn = Syn()
+    ape: Ape = Ape()
+
+    @model_validator(mode="after")
+    def _model_if_network(self) -> Self:
+        if self.method in NETWORKS and self.model is None:
+            raise ValueError(f"{self.method} needs a model; make one with cohortreg fit")
+        if self.method not in NETWORKS and self.model is not None:
+            raise ValueError(f"{self.method} takes no model; name the method that it was made for")
+        return self
+
+    def in_effect(self) -> dict[str, Any]:
+        """Without the settings of other methods."""
+        return self.model_dump(exclude={"syn", "ape"} - {self.method}, exclude_none=True)
+
+
+class Fit(Strict):
+    """What `fit` takes beside `Training` and `Settings`."""
+
+    method: NetworkName
+    reference: str | None
 
 
 class Demo(Strict):
     """A simulated cohort, in place of a sheet."""
 
-    subjects: int = Field(4, ge=1, le=999)
-    spacing_mm: float = Field(2.0, ge=1, le=6)
-    seed: int = Field(0, ge=0)
+    subjects: int = Field(default=4, ge=1, le=999)
+    spacing_mm: float = Field(default=2.0, ge=1, le=6)
+    seed: int = Field(default=0, ge=0)
 
 
 class Study(Strict):
@@ -66,10 +137,14 @@ class Study(Strict):
     sheet: str | None = None
     demo: Demo | None = None
     reference: str | None = None
-    methods: list[MethodName] = Field(["joint"], min_length=1)
+    methods: list[MethodName] = Field(default=["joint"], min_length=1)
     linear: LinearStage = "rigid"
     device: Device = "auto"
-    threads: int = Field(2, ge=1)
+    threads: int = Field(default=2, ge=1)
+    models: dict[NetworkName, str] = {}
+    training: Training = Training()
+    syn: Syn = Syn()
+    ape: Ape = Ape()
 
     @model_validator(mode="after")
     def _one_cohort(self) -> Self:
@@ -77,7 +152,20 @@ class Study(Strict):
             raise ValueError("set either sheet or demo")
         if self.demo and self.reference not in (None, "T1"):
             raise ValueError("the demo's truth is known only with T1 as the reference")
+        if self.demo and (learned := set(self.methods) & {*NETWORKS, "joint-labels"}):
+            raise ValueError(f"{min(learned)} needs a sheet; the demo has no labels or splits")
         return self
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`key=value`, where the value is written as in a config."""
+    values = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not re.fullmatch(r"[\w.+-]+", value):
+            raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as bending=20")
+        values[key] = yaml.safe_load(value)
+    return values
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -9,6 +9,8 @@ CONFIG = "config.yaml"
 RECORD = "registration.json"
 REPORT = "report.html"
 PICTURES = "pictures"
+EXAMPLES = "examples.json"
+INTENSITY_PRIOR = "intensity_prior.npz"
 NIBABEL_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img", ".img.gz", ".mgz", ".mgh", ".mnc")
 ITK_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd", ".dcm", ".png", ".tif", ".tiff")
 IMAGE_SUFFIXES = NIBABEL_SUFFIXES + ITK_SUFFIXES
@@ -35,6 +37,10 @@ def aligned_file(name: str) -> str:
 
 def image_files(name: str) -> list[str]:
     return [warp_file(name), inverse_warp_file(name), aligned_file(name)]
+
+
+def losses_file(model: Path) -> Path:
+    return model.with_name(f"{model.stem}_losses.png")
 
 
 def safe_name(text: str) -> str:

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from phantoms import rigid
 from sklearn.metrics import f1_score
 
+from cohortreg.data.simulated import Truth
 from cohortreg.evaluation.diagnostics import rotation_degrees
-from cohortreg.evaluation.truth import Truth, score
+from cohortreg.evaluation.truth import mean_surface_distance, score
 from cohortreg.geometry.grid import Grid, homogeneous
 from cohortreg.geometry.image import LabelMap
 from cohortreg.geometry.transforms import Linear
@@ -36,3 +38,19 @@ def test_the_right_answer_is_perfect_and_a_mirror_folds():
 def test_rotation_angles_ignore_scale():
     assert rotation_degrees(rigid((0, 17, 0)) @ np.diag([1.2, 1.2, 1.2, 1])) == pytest.approx(17)
     assert rotation_degrees(rigid((0, 0, 17))[np.ix_([0, 1, 3], [0, 1, 3])]) == pytest.approx(17)
+
+
+def test_surface_distance_agrees_with_simpleitks_distance_maps():
+    x, y = np.indices((40, 30))
+    masks = [np.hypot(x - 18, y - 14) < 9, np.hypot(x - 21, 1.3 * (y - 15)) < 8]
+    rims, distances = [], []
+    for mask in masks:
+        image = sitk.GetImageFromArray(mask.astype(np.uint8))
+        image.SetSpacing((2.0, 0.5))
+        rim = sitk.BinaryContour(image, fullyConnected=False)
+        rims.append(sitk.GetArrayFromImage(rim) > 0)
+        distance = sitk.SignedMaurerDistanceMap(rim, squaredDistance=False, useImageSpacing=True)
+        distances.append(np.abs(sitk.GetArrayFromImage(distance)))
+    expected = np.concatenate([distances[0][rims[1]], distances[1][rims[0]]]).mean()
+    found = mean_surface_distance(masks, Grid((40, 30), np.diag([0.5, 2.0, 1.0])))
+    assert found == pytest.approx(expected, rel=1e-4)

@@ -147,7 +147,7 @@ def test_intensity_scales_and_flaws_do_not_matter(register, change):
     assert abs(found - expected) < 0.02 * np.ptp(np.nanpercentile(moving.get_fdata(), [1, 99]))
 
 
-@pytest.mark.parametrize("method", ["joint", "linear", "identity", "syn"])
+@pytest.mark.parametrize("method", ["joint", "linear", "identity", "syn", "ape"])
 @pytest.mark.parametrize(
     "shape", [(37, 45, 19), (64, 64, 5), (64, 64, 2), (64, 64, 1), (64, 1, 64)]
 )

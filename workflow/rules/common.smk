@@ -1,4 +1,5 @@
 import functools
+import re
 import runpy
 import shlex
 import sys
@@ -8,10 +9,10 @@ runpy.run_path(str(LAUNCHER))["load_package"]()
 
 from cohortreg.cpus import usable_threads
 from cohortreg.errors import InputError
-from cohortreg.stages.plan import Plan
+from cohortreg.stages.experiments.plan import SCORE_REVISION, load_plan
 
 try:
-    plan = Plan.load(config)
+    plan = load_plan(config)
 except InputError as error:
     raise WorkflowError(str(error)) from None
 
@@ -24,10 +25,8 @@ shell.prefix('set -euo pipefail; stage() {{ {launch} "$@"; }}; ')
 if workflow.local_exec:
     workflow.register_resource("local_cpus", usable_threads())
 
-
-wildcard_constraints:
-    method="|".join(plan.methods),
-    subject="[A-Za-z0-9._-]+",
+# Training that runs out of time goes on from its checkpoint when it is tried again.
+LONG_MINUTES, TRAINING_MEGABYTES = 480, 8000
 
 
 def cpus(wildcards, threads):
@@ -49,12 +48,12 @@ def minutes(wildcards, attempt):
     return needs(wildcards.method, wildcards.subject).minutes * 2 ** (attempt - 1)
 
 
-def gpus(wildcards):
-    return 1 if plan.device(wildcards.method).startswith("cuda") else None
+def gpu_for(device):
+    return 1 if device.startswith("cuda") else None
 
 
 def results(pattern):
-    return expand(pattern, method=plan.methods, subject=plan.runnable)
+    return [pattern.format(method=method, subject=subject) for method, subject in plan.runnable]
 
 
 def conclude(failed):

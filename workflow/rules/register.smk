@@ -21,6 +21,7 @@ rule validate:
 rule register:
     input:
         scans=lambda wildcards: plan.inputs(wildcards.subject),
+        model=lambda wildcards: [plan.model(m) for m in plan.trained if m == wildcards.method],
     output:
         "results/{method}/{subject}/registration.json",
     log:
@@ -34,7 +35,7 @@ rule register:
         local_cpus=cpus,
         mem_mb=megabytes,
         runtime=minutes,
-        gpu=gpus,
+        gpu=lambda wildcards: gpu_for(plan.device(wildcards.method)),
     params:
         job=lambda wildcards: plan.job(wildcards.method, wildcards.subject),
     shell:

@@ -22,6 +22,10 @@ app = typer.Typer(
 )
 
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="CPU threads.  [default: all]")]
+LinearStage = Annotated[
+    str, Option(metavar="none|rigid|affine", help="The stage before the deformation.")
+]
+Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 
 
@@ -29,6 +33,12 @@ def _show_version(asked: bool) -> None:
     if asked:
         print(f"cohortreg {__version__}")
         raise typer.Exit
+
+
+def _named(argument: Path) -> Any:
+    """`NAME=FILE` as a pair, unless a file is really called that."""
+    name, equals, file = str(argument).partition("=")
+    return (name, Path(file)) if equals and "/" not in name and not argument.exists() else argument
 
 
 @app.callback()
@@ -49,22 +59,27 @@ def cohortreg(
 @app.command()
 def register(
     reference: Annotated[Path, Argument(help="The scan that stays still.")],
-    moving: Annotated[list[Path], Argument(help="The subject's other scans.")],
+    moving: Annotated[list[Path], Argument(help="The subject's other scans; NAME=FILE names one.")],
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder for the result.")],
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="Labels of the reference, drawn in the report.")
+        Path | None,
+        Option(metavar="FILE", help="Labels of the reference, for the report and joint-labels."),
     ] = None,
     mask: Annotated[
         Path | None, Option(metavar="FILE", help="The voxels of the reference that count.")
     ] = None,
     method: Annotated[
-        str, Option(metavar="NAME", help="joint, linear (no deformation), syn or identity.")
+        str,
+        Option(
+            metavar="NAME",
+            help="joint, joint-labels, linear (no deformation), ape, syn, identity; "
+            "or with --model: gmm-coregnet, voxelmorph, x-coreg.",
+        ),
     ] = "joint",
-    linear: Annotated[
-        str, Option(metavar="none|rigid|affine", help="The stage before the deformation.")
-    ] = "rigid",
+    model: Annotated[Path | None, Option(metavar="FILE", help="A network that fit wrote.")] = None,
+    linear: LinearStage = "rigid",
     threads: Threads = None,
-    device: Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")] = "auto",
+    device: Device = "auto",
     only_warps: Annotated[
         bool, Option("--only-warps", help="Write just the forward warps and registration.json.")
     ] = False,
@@ -80,6 +95,7 @@ def register(
     Examples:
       cohortreg register T1.nii.gz T2.nii.gz FLAIR.nii.gz -o aligned
       cohortreg register T1.nii.gz TOF.nii.gz -o aligned --mask neck.nii.gz --linear affine
+      cohortreg register t1.nii T2=scan5.nii -o aligned --method gmm-coregnet --model model.npz
     """
     process.limit_threads(usable_threads(threads))
     from cohortreg.stages.register import register
@@ -88,10 +104,11 @@ def register(
     with progress_bars() as progress:
         result = register(
             reference,
-            moving,
+            [_named(path) for path in moving],
             output,
             labels=labels,
             mask=mask,
+            model=model,
             threads=threads,
             only_warps=only_warps,
             overwrite=overwrite,
@@ -153,6 +170,59 @@ def apply(
         )
     for path, taken_for in written:
         print(f"{path} ({taken_for})")
+
+
+@app.command()
+def fit(
+    sheet: Annotated[Path, Argument(help="CSV, TSV or xlsx: subject, the contrasts and labels.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
+    method: Annotated[
+        str, Option(metavar="NAME", help="gmm-coregnet, x-coreg, or voxelmorph (needs no labels).")
+    ] = "gmm-coregnet",
+    reference: Annotated[
+        str | None, Option(metavar="NAME", help="The contrast that stays still.  [default: first]")
+    ] = None,
+    epochs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Passes over the subjects.  [default: 40]")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Any key of a config's training; repeatable."),
+    ] = None,
+    linear: LinearStage = "rigid",
+    threads: Threads = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a network on a cohort, for register --model.
+
+    Also writes MODEL_losses.png. If it is stopped, the same command goes on where it was.
+
+    \b
+    Examples:
+      cohortreg fit subjects.csv --method gmm-coregnet -o model.npz
+      cohortreg fit subjects.csv -o model.npz --epochs 100 --set spacing_mm=2 --set bending=20
+    """
+    process.limit_threads(usable_threads(threads))
+    from cohortreg.config import Training, parse_assignments
+    from cohortreg.stages.fit import fit
+
+    training = parse_assignments(settings or []) | ({"epochs": epochs} if epochs else {})
+    names: dict[str, Any] = {"method": method, "linear": linear, "device": device}
+    with progress_bars() as progress:
+        model = fit(
+            sheet,
+            output,
+            reference=reference,
+            threads=threads,
+            overwrite=overwrite,
+            progress=progress,
+            **names,
+            **Training.checked(training, "--set").model_dump(),
+        )
+    print(f"Kept the weights of step {model.best_step} of {model.steps}: {output}")
+    if model.undertrained:
+        tell("note: the validation loss was still falling; more --epochs would help")
 
 
 @app.command()

@@ -4,7 +4,6 @@ The T1 is the real template. T2 and PD are mixtures of the tissue maps. Every su
 template's anatomy under its own deformation.
 """
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -13,6 +12,7 @@ from nilearn import datasets
 from scipy.ndimage import binary_fill_holes
 
 from cohortreg.data.misalign import random_misalignment, smooth_noise
+from cohortreg.data.simulated import SimulatedSubject, Truth
 from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.image import Image, LabelMap
 from cohortreg.geometry.resample import resample
@@ -24,15 +24,6 @@ from cohortreg.geometry.transforms import Dense
 SIGNALS = {"T2": (1.0, 0.52, 0.36), "PD": (0.95, 0.86, 0.68)}
 ANATOMY_MM, MISALIGNMENT_MM, RIGID = 2.0, 2.5, 6.0
 NOISE, BIAS = 0.02, 0.07
-
-
-@dataclass(frozen=True)
-class SimulatedSubject:
-    """Scans by contrast, with T1 the reference; its labels; and how the others were moved."""
-
-    scans: dict[str, Image]
-    labels: LabelMap
-    misalignments: dict[str, Dense]
 
 
 @cache
@@ -74,4 +65,4 @@ def simulate_subject(spacing_mm: float, rng: np.random.Generator) -> SimulatedSu
         moved = misalignments[name] = random_misalignment(grid, MISALIGNMENT_MM, RIGID, rng)
         both = Dense(grid, anatomy(points + moved.vectors) - points, moved.linear)
         scans[name] = acquire(resample(contrasts[name], grid, both), rng)
-    return SimulatedSubject(scans, LabelMap(labels.astype(np.uint8), grid), misalignments)
+    return SimulatedSubject(scans, Truth(LabelMap(labels.astype(np.uint8), grid), misalignments))

@@ -2,59 +2,65 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.ndimage import binary_erosion
+from scipy.spatial import KDTree
 
-from cohortreg.geometry.image import LabelMap
+from cohortreg.data.simulated import Truth
+from cohortreg.geometry.grid import Grid, map_points
 from cohortreg.geometry.jacobian import jacobian
-from cohortreg.geometry.resample import resample
-from cohortreg.geometry.sampling import grid_points
+from cohortreg.geometry.sampling import grid_points, nearest, transform_points
 from cohortreg.geometry.transforms import Transform
 
 Score = tuple[str, str, float]
 """Structure, metric and value."""
 
 
-@dataclass(frozen=True)
-class Truth:
-    """What a simulator knows.
+def mean_dice(masks: list[np.ndarray], grid: Grid) -> float:
+    """In percent, over the pairs that are not both empty."""
+    pairs = [(a, b) for a, b in itertools.combinations(masks, 2) if a.any() or b.any()]
+    return float(np.mean([200 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs]))
 
-    Attributes:
-        labels: on the reference's grid.
-        misalignments: for each moving scan, from its points to the reference points they show.
+
+def mean_surface_distance(masks: list[np.ndarray], grid: Grid) -> float:
+    """Symmetric, in mm, over the pairs that both have a surface. The image's edge is none."""
+    rims = [np.argwhere(mask & ~binary_erosion(mask, border_value=1)) for mask in masks]
+    trees = [KDTree(map_points(grid.affine, rim)) for rim in rims if len(rim)]
+    distances = [
+        np.concatenate([a.query(b.data)[0], b.query(a.data)[0]]).mean()
+        for a, b in itertools.combinations(trees, 2)
+    ]
+    return float(np.mean(distances)) if distances else np.nan
+
+
+def score(
+    transforms: Mapping[str, Transform], truth: Truth, surfaces: bool = False
+) -> Iterator[Score]:
+    """Error over the labelled voxels, folded voxels, and overlap over all pairs of contrasts.
+
+    The structure `all` has the mean over those structures that the reference shows.
     """
-
-    labels: LabelMap
-    misalignments: Mapping[str, Transform]
-
-
-def dice(first: np.ndarray, second: np.ndarray) -> float:
-    """In percent; NaN if both are empty."""
-    total = first.sum() + second.sum()
-    return float(200 * (first & second).sum() / total) if total else np.nan
-
-
-def score(transforms: Mapping[str, Transform], truth: Truth) -> Iterator[Score]:
-    """Error over the labelled voxels, folded voxels, and Dice over all pairs of contrasts."""
     labels, grid = truth.labels, truth.labels.grid
     inside = torch.from_numpy(labels.values > 0)
     points = grid_points(grid)
     maps, errors, folded = [labels.values], [], 0
     for name, transform in transforms.items():
-        misalignment, displacement = truth.misalignments[name], transform.displacement(grid)
-        returned = misalignment((points + displacement)[:, inside])
+        displacement, moving = transform.displacement(grid), truth.moving_labels(name)
+        moved = points + displacement
+        returned = truth.misalignments[name](moved[:, inside])
         errors.append(float((returned - points[:, inside]).square().sum(0).sqrt().mean()))
         folded += int((jacobian(displacement, grid) <= 0).sum())
-        maps.append(resample(resample(labels, grid, misalignment), grid, transform).values)
+        # Labels continue past the edge, or undoing a shift along a vessel would cost overlap.
+        indices = transform_points(moving.grid.world_to_index, moved)
+        maps.append(nearest(torch.from_numpy(moving.values.copy()), indices).numpy())
     yield "all", "error_mm", float(np.mean(errors))
     yield "all", "folded_voxels", folded
-    overlaps = {
-        str(label): np.nanmean(
-            [dice(a == label, b == label) for a, b in itertools.combinations(maps, 2)]
-        )
-        for label in np.unique(labels.values[labels.values > 0])
-    }
-    yield "all", "dice", float(np.mean(list(overlaps.values())))
-    yield from ((label, "dice", float(value)) for label, value in overlaps.items())
+    measures = {"dice": mean_dice} | ({"surface_mm": mean_surface_distance} if surfaces else {})
+    present = np.unique(labels.values[labels.values > 0])
+    for metric, measure in measures.items():
+        found = {str(label): measure([m == label for m in maps], grid) for label in present}
+        if found := {label: value for label, value in found.items() if np.isfinite(value)}:
+            yield "all", metric, float(np.mean(list(found.values())))
+            yield from ((label, metric, value) for label, value in found.items())

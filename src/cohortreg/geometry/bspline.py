@@ -11,7 +11,7 @@ from cohortreg.geometry.sampling import interpolate
 from cohortreg.geometry.separable import along_axes, as_tensor
 
 
-def _weights(fraction):  # type: ignore[no-untyped-def]  # arrays and tensors alike
+def cubic_weights(fraction):  # type: ignore[no-untyped-def]  # arrays and tensors alike
     """Weights of the four control points around a point, `fraction` past the second."""
     first, last = (1 - fraction) ** 3 / 6, fraction**3 / 6
     second = 2 / 3 - fraction**2 + 3 * last
@@ -22,7 +22,7 @@ def basis_matrix(positions: np.ndarray, controls: int) -> np.ndarray:
     """(positions, controls) weights, for positions in units of the control spacing."""
     cell = np.floor(positions)
     matrix = np.zeros((len(positions), controls))
-    for offset, weight in enumerate(_weights(positions - cell), start=-1):
+    for offset, weight in enumerate(cubic_weights(positions - cell), start=-1):
         columns = (cell + offset).clip(0, controls - 1).astype(int)
         matrix[np.arange(len(positions)), columns] += weight
     return matrix
@@ -57,7 +57,7 @@ def evaluate_at(coefficients: Tensor, indices: Tensor) -> Tensor:
     Each pair of neighbouring weights is one linear interpolation, so 2^d look-ups do for 4^d.
     """
     cell = indices.floor()
-    first, second, third, last = _weights(indices - cell)
+    first, second, third, last = cubic_weights(indices - cell)
     weights = first + second, third + last
     places = cell - 1 + second / weights[0], cell + 1 + last / weights[1]
     total = coefficients.new_zeros(len(coefficients), *indices.shape[1:])

@@ -75,3 +75,17 @@ def depth_inside(shape: tuple[int, ...], indices: Tensor) -> Tensor:
         depth = along if depth is None else torch.minimum(depth, along, out=depth)
     assert depth is not None
     return depth
+
+
+def warp(images: Tensor, fields: Tensor) -> Tensor:
+    """(batch, channels, *shape) images at each voxel plus its (batch, d, *shape) shift in voxels.
+
+    Differentiable in both, and continued with the edge value outside.
+    """
+    places = []
+    for axis, size in enumerate(fields.shape[2:]):
+        centres = torch.linspace(1 / size - 1, 1 - 1 / size, size, device=fields.device)
+        centres = centres.view(-1, *[1] * (fields.ndim - 3 - axis))
+        places.append(torch.add(centres, fields[:, axis], alpha=2 / size))
+    where = torch.stack(places[::-1], -1)
+    return functional.grid_sample(images, where, padding_mode="border", align_corners=False)

@@ -22,10 +22,12 @@ class Subject:
 
     Attributes:
         files: by column, for the contrasts and annotations that this subject has.
+        split: its cell in that column, as typed; only training reads it.
     """
 
     id: str
     files: dict[str, Path]
+    split: str = ""
 
     @property
     def folder(self) -> str:
@@ -36,6 +38,16 @@ class Subject:
 class Sheet:
     contrasts: list[str]
     subjects: list[Subject]
+
+    def reference_first(self, reference: str | None, source: str) -> list[str]:
+        """The contrasts, led by the one that `source` names, or else by the first."""
+        wanted = (reference or self.contrasts[0]).lower()
+        if wanted not in map(str.lower, self.contrasts):
+            raise InputError(
+                f"{source}: reference is {reference!r}, but the sheet's contrasts are "
+                + ", ".join(self.contrasts)
+            )
+        return sorted(self.contrasts, key=lambda name: name.lower() != wanted)
 
 
 def _locate(cell: str, sheet: Path) -> Path:
@@ -92,7 +104,9 @@ def read_sheet(path: Path) -> Sheet:
         files = {header[c]: _locate(cells[c], path) for c in used if cells[c].lower() not in BLANKS}
         if not cells[key] and not files:  # a remark, or a row of units
             continue
-        subject, where = Subject(cells[key], files), f"{path}, line {line}"
+        split = cells[header.index("split")] if "split" in header else ""
+        subject = Subject(cells[key], files, "" if split.lower() in BLANKS else split)
+        where = f"{path}, line {line}"
         # Folders that differ only in case are one folder on macOS.
         earlier = first_lines.setdefault(subject.folder.lower(), line)
         if not subject.id:
@@ -118,5 +132,9 @@ def write_sheet(path: Path, sheet: Sheet) -> None:
         return str(file.relative_to(home) if file.is_relative_to(home) else file)
 
     extras = [name for name in ANNOTATIONS if any(name in s.files for s in sheet.subjects)]
-    rows = [{"subject": s.id} | {c: shown(f) for c, f in s.files.items()} for s in sheet.subjects]
+    extras += ["split"] * any(s.split for s in sheet.subjects)
+    rows = [
+        {"subject": s.id, "split": s.split} | {c: shown(f) for c, f in s.files.items()}
+        for s in sheet.subjects
+    ]
     write_table(path, ["subject", *sheet.contrasts, *extras], rows)

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Sequence
 
-from cohortreg.config import MethodName, Settings
+from cohortreg.config import NETWORKS, MethodName, Settings
 from cohortreg.geometry.transforms import Transform
 from cohortreg.progress import Progress
 from cohortreg.solvers.group import Group
@@ -14,5 +14,6 @@ Method = Callable[[Group, Settings, Progress], Sequence[Transform]]
 
 def get_method(name: MethodName) -> Method:
     """Imported on demand, since some bring large libraries."""
-    method: Method = importlib.import_module(f"{__name__}.{name.replace('-', '_')}").register
+    module = "network" if name in NETWORKS else name.replace("-", "_")
+    method: Method = importlib.import_module(f"{__name__}.{module}").register
     return method

@@ -12,7 +12,7 @@ from cohortreg.solvers.linear_stage import align_linear, find_pose, polish_linea
 def linear_stage(group: Group, settings: Settings, progress: Progress) -> list[np.ndarray]:
     """One matrix for each moving scan. Poses come from the whole reference: a mask may be small."""
     if settings.linear == "none":
-        return [np.eye(scan.grid.dim + 1) for scan in group.moving]
+        return [np.eye(image.grid.dim + 1) for image in group.case.moving.values()]
     poses = []
     for done, scan in enumerate(group.moving):
         progress("Placing", done, len(group.moving) + 1)

@@ -48,7 +48,7 @@ def register(group: Group, settings: Settings, progress: Progress) -> list[Dense
                 f"{image.source}: ANTs needs {FEWEST_SLICES} slices or more; use the joint method"
             )
     ants.config.set_ants_deterministic(False, seed_value=1)
-    transforms = []
+    transforms, options = [], settings.syn.model_dump()
     for done, image in enumerate(case.moving.values()):
         progress("Running ANTs", done, len(case.moving))
         moving, linear = to_ants(image), np.eye(dim + 1)
@@ -60,7 +60,7 @@ def register(group: Group, settings: Settings, progress: Progress) -> list[Dense
                 start = found["fwdtransforms"]
                 linear = read_matrix(start[0], dim)
             found = ants.registration(
-                fixed, moving, "SyNOnly", start, mask=mask, outprefix=f"{scratch}/s"
+                fixed, moving, "SyNOnly", start, mask=mask, outprefix=f"{scratch}/s", **options
             )
             total = ants.apply_transforms(
                 fixed, moving, found["fwdtransforms"], compose=f"{scratch}/t"

@@ -25,7 +25,7 @@ def mutual_information(samples: Samples, groupwise: bool = True) -> Evidence:
     Args:
         groupwise: also pair the moving images with each other, and not only with the reference.
     """
-    patches, moving, dim, points = samples.slopes.shape
+    patches, moving, _, points = samples.slopes.shape
     device = samples.values.device
     pairs = [(a, b) for a, b in itertools.combinations(range(moving + 1), 2) if groupwise or a == 0]
     bins = samples.values.transpose(0, 1).mul(BINS - 1).round_().long().flatten(1)
@@ -55,8 +55,4 @@ def mutual_information(samples: Samples, groupwise: bool = True) -> Evidence:
     slope, curvature = (
         x.view(moving, patches, 1, points).transpose(0, 1) for x in (slope, curvature)
     )
-    blocks = (samples.slopes * curvature) @ samples.slopes.mT
-    separate = blocks.new_zeros(patches, moving, dim, moving, dim)
-    separate.diagonal(dim1=1, dim2=3).copy_(blocks.permute(0, 2, 3, 1))
-    gradient = (samples.slopes * slope).sum(-1).flatten(1)
-    return Evidence(gradient, separate.view(patches, moving * dim, moving * dim))
+    return samples.evidence(slope, curvature)

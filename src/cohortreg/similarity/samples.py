@@ -20,6 +20,15 @@ class Samples:
     slopes: Tensor
     weights: Tensor
 
+    def evidence(self, slope: Tensor, curvature: Tensor) -> "Evidence":
+        """From a cost's (patches, moving, 1, points) derivatives by each moving intensity alone."""
+        patches, moving, dim, _ = self.slopes.shape
+        blocks = (self.slopes * curvature) @ self.slopes.mT
+        separate = blocks.new_zeros(patches, moving, dim, moving, dim)
+        separate.diagonal(dim1=1, dim2=3).copy_(blocks.permute(0, 2, 3, 1))
+        gradient = (self.slopes * slope).sum(-1).flatten(1)
+        return Evidence(gradient, separate.view(patches, moving * dim, moving * dim))
+
 
 @dataclass(frozen=True)
 class Evidence:

@@ -13,9 +13,9 @@ from cohortreg.geometry.transforms import Spline
 from cohortreg.progress import Progress, silent
 from cohortreg.similarity.samples import Evidence
 from cohortreg.solvers.folds import unfold
-from cohortreg.solvers.levels import Level, deformable_levels
+from cohortreg.solvers.levels import Level, deformable_levels, for_spread
 from cohortreg.solvers.patches import Patches, make_probes
-from cohortreg.solvers.scan import Scan, shared_region
+from cohortreg.solvers.scan import Scan, Structures, shared_region
 from cohortreg.solvers.spectrum import Spectrum, cosine_modes
 
 SOLVER_STEPS = 20
@@ -84,7 +84,12 @@ class Fields:
         return coefficients
 
     def step(
-        self, patches: Patches, linears: Sequence[np.ndarray], level: Level, learn: bool
+        self,
+        patches: Patches,
+        linears: Sequence[np.ndarray],
+        level: Level,
+        learn: bool,
+        structures: Structures | None,
     ) -> None:
         """One Gauss-Newton step; with `learn`, the spectrum then follows the fit."""
         if not len(patches.active):
@@ -92,7 +97,7 @@ class Fields:
         leading, cells = self.modes.shape[:2], patches.cells
         field = along_axes(self.modes, self._basis(patches.grid))
         shifts = patches.gather(field.flatten(0, 1)).unflatten(0, leading)
-        evidence = patches.evidence(linears, shifts)
+        evidence = patches.evidence(linears, shifts, structures=structures)
         trust = 1 / misfit(evidence, cells.dim) / level.distrust
 
         def on_cells(by_patch: Tensor) -> Tensor:
@@ -126,19 +131,27 @@ class Fields:
 
 
 def deform(
-    scans: Sequence[Scan], linears: Sequence[np.ndarray], progress: Progress = silent
+    scans: Sequence[Scan],
+    linears: Sequence[np.ndarray],
+    progress: Progress = silent,
+    structures: Structures | None = None,
 ) -> list[Spline]:
     """A transform for each of `scans[1:]`, starting from `linears`. None of them folds."""
     region = shared_region(scans[0].anatomy(), scans[1:], linears)
     lattice, levels = deformable_levels(region)
+    probes = make_probes(scans, linears, levels[0])
+    levels = for_spread(levels, Patches(probes, region, levels[0]).spread(linears))
     fields = Fields(lattice, len(linears), scans[0].device)
     done, total = 0, sum(level.steps for level in levels)
     for level in levels:
-        probes = make_probes(scans, linears, level)
+        if level is not levels[0]:
+            probes = make_probes(scans, linears, level)
         finest, visited = level is levels[-1], []
         for step in range(level.steps):
             patches = Patches(probes, region, level, tiling=step)
-            fields.step(patches, linears, level, learn=finest and step > 0)
+            fields.step(
+                patches, linears, level, finest and step > 0, structures if finest else None
+            )
             visited.append(fields.modes.clone())
             progress("Deforming", done := done + 1, total)
         if finest:

@@ -1,6 +1,6 @@
 """The resolutions that the solvers work through. All follow from the size of the anatomy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cohortreg.geometry.grid import Grid
 from cohortreg.solvers.scan import size_of
@@ -8,6 +8,9 @@ from cohortreg.solvers.scan import size_of
 CONTROLS_ACROSS = 15
 FEWEST_VOXELS_PER_CONTROL = 6
 SAMPLES_ACROSS = {2: 200, 3: 96}
+# The share of the coarsest patches that holds most evidence: over 0.3 in heads, under 0.2 for a
+# vessel on a flat background.
+DENSE, SPARSE = 0.28, 0.2
 
 
 @dataclass(frozen=True)
@@ -62,3 +65,25 @@ def deformable_levels(region: Grid) -> tuple[Grid, list[Level]]:
             Level(finest, 0.35 * finest, steps=14, global_term=False),
         ]
     return region.covering(region.spacing.clip(control), margin=2), levels
+
+
+def for_spread(levels: list[Level], spread: float) -> list[Level]:
+    """The levels, made more careful where the evidence lies in a few patches.
+
+    Blur moves the apparent edge of a thin structure, and differently in each contrast. Across a
+    head those errors cancel. Around one vessel they do not, so blurred levels count for little,
+    and the finest is left sharp and also asks the intensities of the whole image.
+    """
+    sparsity = min((DENSE - spread) / (DENSE - SPARSE), 1)
+    if sparsity <= 0:
+        return levels
+    *coarse, finest = levels
+    return [
+        *(replace(level, distrust=level.distrust * 20**sparsity) for level in coarse),
+        replace(
+            finest,
+            blur=finest.blur * (1 - sparsity),
+            distrust=finest.distrust * 3**sparsity,
+            global_term=sparsity > 0.5,
+        ),
+    ]

@@ -16,10 +16,11 @@ from cohortreg.geometry.sampling import (
 )
 from cohortreg.geometry.separable import as_tensor, central_differences
 from cohortreg.similarity.local_gaussian import local_gaussian
+from cohortreg.similarity.mixture_evidence import mixture_evidence
 from cohortreg.similarity.mutual_information import mutual_information
 from cohortreg.similarity.samples import Evidence, Samples
 from cohortreg.solvers.levels import Level
-from cohortreg.solvers.scan import FOREGROUND, Layer, Scan
+from cohortreg.solvers.scan import FOREGROUND, Layer, Scan, Structures
 
 
 class Probe:
@@ -138,26 +139,45 @@ class Patches:
         order = flat.reshape(self.cells.size, -1).index_select(0, self.active)
         return field.flatten(1).index_select(1, order.flatten()).view(-1, *order.shape)
 
-    def evidence(
-        self, linears: Sequence[np.ndarray], shifts: Tensor | None = None, groupwise: bool = True
-    ) -> Evidence:
-        """The cost of a further shift of each patch, in reference mm.
-
-        Args:
-            shifts: (moving, d, active patches, points in each), applied before `linears`.
-            groupwise: False if the moving scans are rival poses, which must not see each other.
-        """
+    def samples(self, linears: Sequence[np.ndarray], shifts: Tensor | None = None) -> Samples:
+        """`shifts` are (moving, d, active patches, points in each), and come before `linears`."""
         sampled = [
             probe.sample(self.points if shifts is None else self.points + shifts[number], linear)
             for number, (probe, linear) in enumerate(zip(self._moving, linears, strict=True))
         ]
-        samples = Samples(
+        return Samples(
             values=torch.cat([self._values, *(values[:, :1] for values, _ in sampled)], dim=1),
             slopes=torch.stack([values[:, 1:] for values, _ in sampled], dim=1),
             weights=torch.stack([self._weights, *(weights for _, weights in sampled)], dim=1),
         )
+
+    def evidence(
+        self,
+        linears: Sequence[np.ndarray],
+        shifts: Tensor | None = None,
+        groupwise: bool = True,
+        structures: Structures | None = None,
+    ) -> Evidence:
+        """The cost of a further shift of each patch, in reference mm.
+
+        Args:
+            groupwise: False if the moving scans are rival poses, which must not see each other.
+            structures: the reference's labels, which bring the mixture term.
+        """
+        samples = self.samples(linears, shifts)
         terms = [mutual_information(samples, groupwise)] if self._level.global_term else []
         terms += [local_gaussian(samples)] if self._level.local_term else []
+        terms += [mixture_evidence(samples, structures.at(self.points))] if structures else []
         matrices = [p.slope_matrix(m) for p, m in zip(self._moving, linears, strict=True)]
         to_mm = torch.block_diag(*(as_tensor(m, self.points.device) for m in matrices))
         return sum(terms[1:], terms[0]).in_terms_of(to_mm)
+
+    def spread(self, linears: Sequence[np.ndarray]) -> float:
+        """The smallest share of the patches in view that holds four fifths of the evidence."""
+        weights = self.samples(linears).weights
+        in_view = (weights[:, :1] * weights[:, 1:]).sum(2).amax(1) > 0.5 * weights[:, 0].sum(1)
+        if not in_view.any():
+            return 1
+        stiffness = self.evidence(linears).curvature.diagonal(dim1=1, dim2=2).sum(1)[in_view]
+        strongest = stiffness.sort(descending=True).values.cumsum(0)
+        return (int((strongest < 0.8 * strongest[-1]).sum()) + 0.5) / len(strongest)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from cohortreg.geometry.grid import Grid, map_points
 from cohortreg.geometry.image import Image, LabelMap
+from cohortreg.geometry.sampling import nearest, transform_points
 from cohortreg.geometry.separable import NARROWEST_GAUSSIAN, blur
 
 # Normalised intensity above which a voxel is anatomy, not air.
@@ -111,6 +112,18 @@ class Scan:
             layer = layer.blurred(shrink * against_aliasing, self.grid.resized(shape))
             self._layers.append(layer)
         return layer.blurred(np.sqrt((variance - layer.variance).clip(0)) / layer.grid.spacing)
+
+
+class Structures:
+    """A reference's labels, on the device."""
+
+    def __init__(self, labels: LabelMap, device: torch.device) -> None:
+        self._grid, self._labels = labels.grid, torch.from_numpy(labels.values.copy()).to(device)
+
+    def at(self, points: Tensor) -> Tensor:
+        """(structures, ...) memberships of (d, ...) points, for the structures that they meet."""
+        found = nearest(self._labels, transform_points(self._grid.world_to_index, points))
+        return (found == found.unique().view(-1, *[1] * found.ndim)).float()
 
 
 def box(grid: Grid, first: np.ndarray, last: np.ndarray) -> Grid:

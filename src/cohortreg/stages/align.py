@@ -80,8 +80,8 @@ def align(case: Case, settings: Settings, progress: Progress) -> Alignment:
     )
 
 
-def _align_slices(case: Case, settings: Settings, progress: Progress) -> Alignment:
-    """Solve in 2D, wherever in space each slice lies."""
+def flatten_case(case: Case) -> tuple[Case, Plane, dict[str, Plane]]:
+    """Volumes of one slice as a 2D case, and the planes of the reference and the moving scans."""
     plane = Plane.of(case.reference.grid)
     planes = {name: Plane.of(image.grid, like=plane) for name, image in case.moving.items()}
     flat = Case(
@@ -90,6 +90,12 @@ def _align_slices(case: Case, settings: Settings, progress: Progress) -> Alignme
         case.labels and plane.flatten(case.labels),
         case.mask and plane.flatten(case.mask),
     )
+    return flat, plane, planes
+
+
+def _align_slices(case: Case, settings: Settings, progress: Progress) -> Alignment:
+    """Solve in 2D, wherever in space each slice lies."""
+    flat, plane, planes = flatten_case(case)
     solved = align(flat, settings, progress)
     lifted: dict[str, Transform] = {
         name: lift(transform, case.reference.grid, flat.reference.grid, plane, planes[name])

@@ -54,7 +54,7 @@ class FreshRegistration(Registration):
         described = (
             record["reference"],
             *record["moving"].values(),
-            *map(record.get, ("labels", "mask")),
+            *map(record.get, ("labels", "mask", "model")),
         )
         inputs = [Path(entry["file"]) for entry in described if entry and "file" in entry]
         outputs.check_folder(folder, self.names, inputs, overwrite)

@@ -1,6 +1,7 @@
 """Check one subject's inputs from their headers, then read them."""
 
 import importlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -18,24 +19,24 @@ from cohortreg.io.stored import Stored
 MOST_CONTRASTS = 16
 MOST_VOXELS_IN_ALL = 2**29
 FEWEST_VOXELS_ACROSS = 8
+MOST_VOXELS_IN_A_STACK = 2**28
 
-Moving = Source | Sequence[Source] | Mapping[str, Source]
+Moving = Source | Sequence[Source | tuple[str, Source]] | Mapping[str, Source]
 
 
 def name_moving(moving: Moving) -> dict[str, Source]:
     """Name each moving scan after its file, unless the caller has named it."""
+
+    def with_name(number: int, given: Source | tuple[str, Source]) -> tuple[str, Source]:
+        if isinstance(given, tuple):
+            return str(given[0]), given[1]
+        path = source_path(given)
+        return layout.image_name(path.absolute()) if path else f"moving{number}", given
+
     if isinstance(moving, Mapping):
-        named = [(str(name), source) for name, source in moving.items()]
-    else:
-        sources = (
-            moving if isinstance(moving, Sequence) and not isinstance(moving, str) else [moving]
-        )
-        paths = [source_path(source) for source in sources]
-        names = [
-            layout.image_name(path.absolute()) if path else f"moving{number}"
-            for number, path in enumerate(paths, start=1)
-        ]
-        named = list(zip(names, sources, strict=True))
+        moving = list(moving.items())
+    listed = moving if isinstance(moving, Sequence) and not isinstance(moving, str) else [moving]
+    named = [with_name(number, given) for number, given in enumerate(listed, start=1)]
     if not 1 <= len(named) < MOST_CONTRASTS:
         raise InputError(f"{len(named)} moving scans were given; give 1 to {MOST_CONTRASTS - 1}")
     owners: dict[str, int] = {}
@@ -53,6 +54,11 @@ def name_moving(moving: Moving) -> dict[str, Source]:
 
 def is_slice(grid: Grid) -> bool:
     return grid.dim == 2 or 1 in grid.shape
+
+
+def in_plane_spacing(grid: Grid) -> list[float]:
+    """The voxel size along superior, anterior and right; a slice has only two."""
+    return [float(grid.spacing[axis]) for axis in grid.nearest_axes()[::-1] if grid.shape[axis] > 1]
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,18 @@ def open_inputs(
         moving=dict(zip(named, opened[1:], strict=False)),
         annotations=dict(zip(annotations, opened[len(named) + 1 :], strict=True)),
     )
+
+
+def check_working_size(inputs: Inputs, spacing: Sequence[float]) -> None:
+    """Refuse a subject that would be too large on a network's voxels."""
+    grid = inputs.reference.grid
+    growth = math.prod(in_plane_spacing(grid)) / math.prod(spacing)
+    if (voxels := round(grid.size * growth * len(inputs.scans))) > MOST_VOXELS_IN_A_STACK:
+        size = "×".join(f"{step:g}" for step in spacing)
+        raise InputError(
+            f"{inputs.reference.source}: on the network's voxels of {size} mm its scans have "
+            f"{voxels:,} in all, past the limit of {MOST_VOXELS_IN_A_STACK:,}; crop the reference"
+        )
 
 
 def _on_reference(annotation: LabelMap, reference: Image) -> LabelMap:

@@ -1,23 +1,54 @@
 """What a study has to do. Every cluster job parses the Snakefile again, so this stays light."""
 
 import glob
+import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from cohortreg import layout
-from cohortreg.config import Study
+from cohortreg.config import NETWORKS, Study
 from cohortreg.errors import InputError, raise_together
 from cohortreg.io.sheet import ANNOTATIONS, Sheet, Subject, read_sheet
+from cohortreg.stages.training_set import TrainingSet, training_set
 
 RESULTS = Path("results")
 DEMO = RESULTS / "demo"
 DEMO_CONTRASTS = ["T1", "T2", "PD"]
 TWO_FILE_FORMATS = (".hdr", ".img", ".mhd", ".nhdr")
 # Raise a method's number whenever its results change, so that no study keeps the old ones.
-REVISIONS = {"joint": 1, "linear": 1, "syn": 1, "identity": 1}
+REVISIONS = {
+    "joint": 2,
+    "joint-labels": 1,
+    "linear": 1,
+    "gmm-coregnet": 1,
+    "voxelmorph": 1,
+    "x-coreg": 1,
+    "ape": 1,
+    "syn": 1,
+    "identity": 1,
+}
+
+
+def device_for(method: str, device: str) -> str:
+    """Two baselines have no use for a GPU, and must not wait for one."""
+    return "cpu" if method in ("syn", "identity") else device
+
+
+def training_job(method: str, training: Mapping[str, Any], device: str) -> str:
+    job = {"method": method, "training": training, "device": device}
+    return json.dumps(job | {"revision": REVISIONS[method]})
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, default=str).encode()).hexdigest()
+
+
+def fingerprint(subjects: Sequence[Subject]) -> str:
+    """Changes with any of their ids, splits or files."""
+    return digest([(s.id, s.split, s.files, [*map(stamp, s.files.values())]) for s in subjects])
 
 
 def result_folder(method: str, folder: str) -> Path:
@@ -37,7 +68,7 @@ def demo_subject(number: int) -> Subject:
     return Subject(name, {c: DEMO / name / f"{c}.nii.gz" for c in DEMO_CONTRASTS})
 
 
-def _stamp(path: Path) -> list[int]:
+def stamp(path: Path) -> list[int]:
     """Changes when a file is replaced, even by an older one, which Snakemake would not notice."""
     files = [path, *path.iterdir()] if path.is_dir() else [path]
     if path.suffix.lower() in TWO_FILE_FORMATS:
@@ -51,12 +82,12 @@ class Plan:
     """A study's settings and subjects. Paths are relative to the study's folder.
 
     Attributes:
+        contrasts: with the reference first.
         subjects: by the name of their folder.
     """
 
     study: Study
     contrasts: list[str]
-    reference: str
     subjects: dict[str, Subject]
 
     @classmethod
@@ -76,28 +107,71 @@ class Plan:
         if sheet is None:
             assert study.demo is not None
             sheet = Sheet(DEMO_CONTRASTS, [demo_subject(n + 1) for n in range(study.demo.subjects)])
-        columns = {name.lower(): name for name in sheet.contrasts}
-        reference = columns.get((study.reference or sheet.contrasts[0]).lower())
-        if reference is None:
-            raise InputError(
-                f"{source}: reference is {study.reference!r}, but the sheet's contrasts are "
-                + ", ".join(sheet.contrasts)
-            )
-        return cls(study, sheet.contrasts, reference, {s.folder: s for s in sheet.subjects})
+        contrasts = sheet.reference_first(study.reference, source)
+        plan = cls(study, contrasts, {s.folder: s for s in sheet.subjects})
+        for method, file in study.models.items():
+            if method in study.methods:
+                from cohortreg.io.model import model_for  # brings numpy
+
+                model_for(
+                    Path(file), method, plan.reference, [*map(layout.safe_name, contrasts[1:])]
+                )
+        if plan.trained:
+            plan.training_set()
+        return plan
+
+    @property
+    def reference(self) -> str:
+        return self.contrasts[0]
 
     @property
     def methods(self) -> list[str]:
         return list(dict.fromkeys(self.study.methods))
 
     @property
-    def runnable(self) -> list[str]:
-        return [folder for folder in self.subjects if not self.skip_reason(folder)]
+    def trained(self) -> list[str]:
+        """The networks that this study has to train itself."""
+        return [m for m in self.methods if m in NETWORKS and m not in self.study.models]
 
-    def skip_reason(self, folder: str) -> str:
+    def model(self, method: str) -> str | None:
+        if method in self.trained:
+            return str(RESULTS / "models" / f"{method}.npz")
+        return {str(name): file for name, file in self.study.models.items()}.get(method)
+
+    def training_set(self) -> TrainingSet:
+        subjects = [s for folder, s in self.subjects.items() if not self.skip_reason(folder)]
+        return training_set(subjects, self.contrasts, self.trained, self.study.training.seed)
+
+    def training_job(self, method: str) -> str:
+        return training_job(method, self.study.training.model_dump(), self.study.device)
+
+    def examples_config(self) -> str:
+        """The config, less all that the examples do not depend on."""
+        study = self.study.model_dump(include={"sheet", "reference", "linear", "device"})
+        training = self.study.training.model_dump(include={"spacing_mm", "seed"})
+        return json.dumps(study | {"training": training})
+
+    def examples_key(self) -> str:
+        """Changes with the subjects that are learned from, and with no others."""
+        chosen = self.training_set()
+        return digest(
+            [chosen.contrasts, fingerprint(chosen.training), fingerprint(chosen.validation)]
+        )
+
+    @property
+    def runnable(self) -> list[tuple[str, str]]:
+        """Each method with each subject's folder that it can register."""
+        return [(m, f) for m in self.methods for f in self.subjects if not self.skip_reason(f, m)]
+
+    def skip_reason(self, folder: str, method: str | None = None) -> str:
         files = self.subjects[folder].files
         if self.reference not in files:
             return f"has no {self.reference}, the reference"
-        return "" if self.moving(folder) else f"has no scan other than {self.reference}"
+        if not self.moving(folder):
+            return f"has no scan other than {self.reference}"
+        needed = self.contrasts if method in NETWORKS else ["labels"] * (method == "joint-labels")
+        missing = ", ".join(column for column in needed if column not in files)
+        return missing and f"has no {missing}, which {method} needs"
 
     def moving(self, folder: str) -> dict[str, Path]:
         """By the name that their outputs get."""
@@ -117,22 +191,25 @@ class Plan:
         return [file for file in files if not {"{", "}"} & set(file)]
 
     def device(self, method: str) -> str:
-        """The baselines have no use for a GPU, and must not wait for one."""
-        return self.study.device if method in ("joint", "linear") else "cpu"
+        return device_for(method, self.study.device)
+
+    def settings(self, method: str) -> dict[str, Any]:
+        """As `register` takes them, and none that belong to another method."""
+        settings = {"method": method, "linear": self.study.linear, "device": self.device(method)}
+        own = self.study.model_dump(include={method}, exclude_defaults=True)
+        return settings | own | ({"model": model} if (model := self.model(method)) else {})
 
     def job(self, method: str, folder: str) -> str:
         """All that one registration depends on and no more: a change to this reruns it."""
-        subject = self.subjects[folder]
+        subject, model = self.subjects[folder], self.model(method)
+        given = [Path(model)] if model and method not in self.trained else []
+        files = [*subject.files.values(), *given]
         job = {
             "subject": subject.id,
             "reference_name": self.reference,
             "sources": self.sources(folder),
-            "settings": {
-                "method": method,
-                "linear": self.study.linear,
-                "device": self.device(method),
-            },
-            "stamps": [] if self.study.demo else [_stamp(f) for f in subject.files.values()],
+            "settings": self.settings(method),
+            "stamps": [] if self.study.demo else [stamp(f) for f in files],
             "revision": REVISIONS[method],
         }
         return json.dumps(job, default=str)

@@ -2,9 +2,10 @@
 
 import os
 import platform
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cohortreg import layout
 from cohortreg.config import LinearStage, MethodName, Settings
@@ -15,13 +16,14 @@ from cohortreg.io.images import Source
 from cohortreg.progress import Progress, silent
 from cohortreg.stages import outputs
 from cohortreg.stages.inputs import Moving, open_inputs, read_inputs
+from cohortreg.stages.needs import check_needs
 from cohortreg.version import __version__
 
 if TYPE_CHECKING:
     from cohortreg.stages.fresh_result import FreshRegistration
 
 
-def versions(method: MethodName) -> dict[str, str]:
+def versions(method: str) -> dict[str, str]:
     libraries = ["torch", "numpy", "nibabel", *(["antspyx"] if method == "syn" else [])]
     found = {name: metadata.version(name) for name in libraries}
     return {"cohortreg": __version__, "python": platform.python_version(), **found}
@@ -35,12 +37,15 @@ def register(
     labels: Source | None = None,
     mask: Source | None = None,
     method: MethodName = "joint",
+    model: str | os.PathLike[str] | None = None,
     linear: LinearStage = "rigid",
     threads: int | None = None,
     device: str = "auto",
     only_warps: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
+    syn: Mapping[str, Any] | None = None,
+    ape: Mapping[str, Any] | None = None,
 ) -> "FreshRegistration":
     """Align the scans of one subject to its reference.
 
@@ -48,22 +53,26 @@ def register(
         reference: a path or a nibabel image, as are all other images here.
         moving: one scan, a list of them, or a dict that names them.
         output: a folder to write the result to. Without it, nothing is written.
-        labels: a label map of the reference, whose contours the report shows.
+        labels: a label map of the reference, which the report draws and `joint-labels` uses.
         mask: the voxels of the reference that count.
+        model: the file that `fit` wrote, for a method that is a network.
         linear: the stage that comes before the deformation.
         threads: CPU threads; by default, all that this process may use.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         only_warps: write just the forward warps and `registration.json`.
         overwrite: replace a result that `output` already holds.
         progress: called with a task's name, its steps done and its steps in all.
+        syn, ape: those baselines' own settings, as in a config.
 
     Raises:
         InputError: with the file or setting at fault, and the fix.
     """
     asked = {"method": method, "linear": linear, "device": device, "threads": threads}
-    settings = Settings.checked(asked, "register")
+    own = {"model": model and os.fspath(model), "syn": dict(syn or {}), "ape": dict(ape or {})}
+    settings = Settings.checked(asked | own, "register")
     threads = usable_threads(threads)
     inputs = open_inputs(reference, moving, labels, mask)
+    check_needs(inputs, settings)
     if output is not None:
         paths = [stored.path for stored in inputs.everything if stored.path]
         outputs.check_folder(Path(output), inputs.moving, paths, overwrite)
@@ -88,11 +97,14 @@ def register(
         "format": records.FORMAT,
         "status": "check" if doubts else "ok",
         "reason": "; ".join(doubts),
-        "settings": settings.model_dump() | used,
+        "settings": settings.in_effect() | used,
         "versions": versions(method),
         "seconds": round(alignment.seconds, 2),
         **described,
     }
+    if settings.model is not None:
+        file = Path(settings.model).absolute()
+        record["model"] = {"file": str(file), "sha256": records.checksum(file)}
     registration = FreshRegistration(record, case, alignment)
     if output is not None:
         registration.save(output, only_warps, overwrite, progress)

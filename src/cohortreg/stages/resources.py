@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from cohortreg.config import NETWORKS
 from cohortreg.errors import InputError
 from cohortreg.stages.inputs import open_inputs
 from cohortreg.stages.plan import Plan
@@ -25,4 +26,6 @@ def estimate(plan: Plan, method: str, folder: str) -> Needs:
     megabytes, minutes = 1200 + 32 * megavoxels, 5 + megavoxels / 20
     if method == "syn":
         megabytes, minutes = megabytes + 200 * reference, minutes + megavoxels
+    if method in NETWORKS:  # one tile's features, and a dense field for each moving scan
+        megabytes, minutes = megabytes + 3000 + 24 * megavoxels, minutes + megavoxels / 5
     return Needs(math.ceil(megabytes), math.ceil(minutes))

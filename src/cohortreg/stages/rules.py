@@ -4,16 +4,20 @@ import json
 import shutil
 import sys
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 
 from cohortreg import layout, process
-from cohortreg.config import Demo
+from cohortreg.config import Demo, Settings, Training
 from cohortreg.cpus import usable_threads
 from cohortreg.errors import explain, first_line
 from cohortreg.io.atomic import write_json
+from cohortreg.io.sheet import read_sheet
 from cohortreg.io.tables import write_table
+from cohortreg.progress import logged
+from cohortreg.stages.experiments.config import Experiments
+from cohortreg.stages.experiments.plan import ExperimentPlan
 from cohortreg.stages.plan import Plan
+from cohortreg.stages.training_set import TrainingSet, training_set
 
 
 def simulate(threads: int, demo: str, scan: str) -> None:
@@ -55,6 +59,86 @@ def score(threads: int, record: str, scan: str, scores: str) -> None:
     write_json(Path(scores), score_warps(Path(record).parent, Path(scan).parent))
 
 
+def prepare(threads: int, config: str, manifest: str) -> None:
+    plan = Plan.load(json.loads(config))
+    settings = Settings(linear=plan.study.linear, device=plan.study.device, threads=threads)
+    _prepare(Path(manifest).parent, plan.training_set(), plan.study.training.spacing_mm, settings)
+
+
+def prepare_dataset(threads: int, sheet: str, manifest: str) -> None:
+    found = read_sheet(Path(sheet))
+    chosen = training_set(found.subjects, found.contrasts, [], seed=0)
+    _prepare(Path(manifest).parent, chosen, None, Settings(linear="none", device="cpu"))
+
+
+def _prepare(folder: Path, chosen: TrainingSet, spacing: float | None, settings: Settings) -> None:
+    from cohortreg.stages.examples import prepare
+    from cohortreg.stages.training_inputs import open_training_set
+
+    prepare(folder, chosen, *open_training_set(chosen, spacing), settings)
+
+
+def intensity_prior(threads: int, manifest: str, prior: str) -> None:
+    from cohortreg.stages.examples import Examples
+    from cohortreg.stages.intensity_prior import learn_prior
+
+    learn_prior(Examples.load(Path(manifest).parent), Path(prior))
+
+
+def train(threads: int, description: str, manifest: str, prior: str, model: str) -> None:
+    from cohortreg.report.curves import draw_losses
+    from cohortreg.stages.examples import Examples
+    from cohortreg.stages.train import train
+
+    job, output = json.loads(description), Path(model)
+    examples, training = Examples.load(Path(manifest).parent), Training(**job["training"])
+    files = Path(prior), output.with_suffix(".checkpoint"), output
+    trained = train(job["method"], examples, training, *files, job["device"], logged)
+    draw_losses({job["method"]: trained}, [layout.losses_file(output)])
+
+
+def download(threads: int, site: str, folder: str) -> None:
+    from cohortreg.data.brainweb import download
+
+    download(site, Path(folder))
+
+
+def dataset(threads: int, description: str, sheet: str) -> None:
+    from cohortreg.stages.experiments.datasets import write_dataset
+
+    write_dataset(json.loads(description), Path(sheet))
+
+
+def register_split(threads: int, description: str, sheet: str, run: str) -> None:
+    from cohortreg.stages.experiments.runs import register_split
+
+    register_split(json.loads(description), Path(sheet), Path(run))
+
+
+def score_split(threads: int, run: str, sheet: str, scores: str) -> None:
+    from cohortreg.stages.experiments.runs import score_split
+
+    score_split(Path(run), Path(sheet), Path(scores))
+
+
+def score_truth(threads: int, sheet: str, scores: str) -> None:
+    from cohortreg.stages.experiments.runs import score_truth
+
+    score_truth(Path(sheet), Path(scores))
+
+
+def tables(threads: int, config: str, metrics: str) -> None:
+    from cohortreg.stages.experiments.gather import gather
+
+    gather(ExperimentPlan(Experiments.model_validate_json(config)), Path(metrics))
+
+
+def figures(threads: int, config: str, name: str) -> None:
+    from cohortreg.stages.experiments.figures import draw_figures
+
+    draw_figures(ExperimentPlan(Experiments.model_validate_json(config)), name)
+
+
 def evaluate(threads: int, config: str) -> None:
     from cohortreg.stages.summarise import outcomes, write_tables
 
@@ -69,15 +153,12 @@ def report(threads: int, config: str) -> None:
     write_report(plan, outcomes(plan))
 
 
-STAGES: list[Callable[..., None]] = [simulate, validate, register, score, evaluate, report]
-
-
 def main() -> None:
     name, asked, *arguments = sys.argv[1:]
     process.limit_threads(threads := usable_threads(int(asked)))
     try:
         with process.tuned():
-            next(stage for stage in STAGES if stage.__name__ == name)(threads, *arguments)
+            globals()[name](threads, *arguments)
     except Exception as error:
         if (message := explain(error)) is None:
             traceback.print_exc()

@@ -11,7 +11,7 @@ from cohortreg import layout
 from cohortreg.config import read_yaml
 from cohortreg.cpus import usable_threads
 from cohortreg.errors import InputError
-from cohortreg.stages.plan import Plan
+from cohortreg.stages.experiments.plan import load_plan
 
 ELSEWHERE = ("--executor", "-e", "--profile", "--workflow-profile")
 
@@ -24,7 +24,7 @@ def run_study(folder: Path, flags: Sequence[str], slurm: bool = False) -> int:
     values = read_yaml(config)
     if not flags:  # flags may mend the config, and the Snakefile checks it in any case
         with contextlib.chdir(folder):
-            Plan.load(values, str(config))
+            load_plan(values, str(config))
     workflow = layout.bundle() / "workflow"
     where = ["--profile", str(workflow / "profiles" / "slurm")] if slurm else []
     # On a cluster, --cores would cap the cores of all jobs together at this machine's.

@@ -1,6 +1,5 @@
-"""Write a simulated subject with its truth, and score warp files against that truth."""
+"""Write a simulated subject with its truth apart, and score warp files against that truth."""
 
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +7,11 @@ import torch
 
 from cohortreg import layout
 from cohortreg.config import Demo
-from cohortreg.evaluation.truth import Score, Truth, score
-from cohortreg.geometry.transforms import Dense
+from cohortreg.data.simulated import SimulatedSubject, Truth, subject_rng
+from cohortreg.evaluation.truth import Score, score
+from cohortreg.geometry.grid import Grid
+from cohortreg.geometry.image import LabelMap
+from cohortreg.geometry.transforms import Dense, Transform
 from cohortreg.io.images import open_image, read_labels
 from cohortreg.io.nifti import image_to_nifti, read_warp, warp_to_nifti, write_nifti
 
@@ -17,28 +19,52 @@ TRUTH = "truth"
 LABELS = "labels.nii.gz"
 
 
+def write_transform(transform: Transform, grid: Grid, path: Path) -> None:
+    write_nifti(warp_to_nifti(transform.displacement(grid.reversed()).numpy(), grid), path)
+
+
+def read_transform(path: Path) -> Dense:
+    vectors, grid = read_warp(path)
+    return Dense(grid, torch.from_numpy(vectors), np.eye(grid.dim + 1))
+
+
+def write_simulated(folder: Path, subject: SimulatedSubject) -> dict[str, Path]:
+    """Returns each scan's file."""
+    truth = subject.truth
+    write_nifti(image_to_nifti(truth.labels), folder / TRUTH / LABELS)
+    for name, moved in truth.misalignments.items():
+        write_transform(moved, truth.labels.grid, folder / TRUTH / layout.warp_file(name))
+    for name, labels in truth.drawn.items():
+        write_nifti(image_to_nifti(labels), folder / TRUTH / f"{name}_{LABELS}")
+    files = {name: folder / f"{name}.nii.gz" for name in subject.scans}
+    for name, scan in subject.scans.items():
+        write_nifti(image_to_nifti(scan), files[name])
+    return files
+
+
 def write_subject(folder: Path, demo: Demo) -> None:
-    """The seed comes from the folder's name, so a subject does not depend on the others."""
     from cohortreg.data.icbm import simulate_subject  # nilearn is slow to import
 
-    rng = np.random.default_rng([demo.seed, zlib.crc32(folder.name.encode())])
-    subject = simulate_subject(demo.spacing_mm, rng)
-    write_nifti(image_to_nifti(subject.labels), folder / TRUTH / LABELS)
-    for name, moved in subject.misalignments.items():
-        warp = warp_to_nifti(moved.displacement(moved.grid.reversed()).numpy(), moved.grid)
-        write_nifti(warp, folder / TRUTH / layout.warp_file(name))
-    for name, scan in subject.scans.items():
-        write_nifti(image_to_nifti(scan), folder / f"{name}.nii.gz")
+    write_simulated(folder, simulate_subject(demo.spacing_mm, subject_rng(demo.seed, folder.name)))
 
 
-def score_warps(result: Path, subject: Path) -> list[Score]:
+def read_truth(subject: Path) -> Truth:
+    def ending(suffix: str) -> dict[str, Path]:
+        files = sorted((subject / TRUTH).glob(f"*{suffix}"))
+        return {file.name.removesuffix(suffix): file for file in files}
+
+    def labels(path: Path) -> LabelMap:
+        return read_labels(open_image(path))
+
+    return Truth(
+        labels(subject / TRUTH / LABELS),
+        {name: read_transform(file) for name, file in ending(layout.warp_file("")).items()},
+        {name: labels(file) for name, file in ending(f"_{LABELS}").items()},
+    )
+
+
+def score_warps(result: Path, subject: Path, surfaces: bool = False) -> list[Score]:
     """Score any tool's folder of `NAME_warp.nii.gz` files."""
-
-    def read(path: Path) -> Dense:
-        vectors, grid = read_warp(path)
-        return Dense(grid, torch.from_numpy(vectors), np.eye(grid.dim + 1))
-
-    files = sorted((subject / TRUTH).glob(layout.warp_file("*")))
-    labels = read_labels(open_image(subject / TRUTH / LABELS))
-    truth = Truth(labels, {file.name: read(file) for file in files})
-    return list(score({file.name: read(result / file.name) for file in files}, truth))
+    truth = read_truth(subject)
+    found = {name: read_transform(result / layout.warp_file(name)) for name in truth.misalignments}
+    return list(score(found, truth, surfaces))

@@ -35,7 +35,7 @@ def _own_outcomes(plan: Plan) -> Iterator[Outcome]:
     for folder, subject in plan.subjects.items():
         for method in plan.methods:
             result, scores = result_folder(method, folder), scores_file(method, folder)
-            if reason := plan.skip_reason(folder):
+            if reason := plan.skip_reason(folder, method):
                 yield Outcome(subject.id, method, "skipped", reason)
             elif not (result / layout.RECORD).exists():
                 yield Outcome(subject.id, method, "failed", failure_reason(method, folder))

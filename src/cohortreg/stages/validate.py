@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from cohortreg.config import Settings
 from cohortreg.errors import InputError
 from cohortreg.stages.inputs import open_inputs
+from cohortreg.stages.needs import check_needs
 from cohortreg.stages.plan import Plan
 
 COLUMNS = ("subject", "level", "message")
@@ -16,8 +18,13 @@ def findings(plan: Plan) -> Iterator[dict[str, str]]:
             found = [("skipped", reason)]
         else:
             try:
-                opened = open_inputs(**plan.sources(folder)).everything
-                found = [("note", f"{s.source}: {note}") for s in opened for note in s.notes]
+                inputs = open_inputs(**plan.sources(folder))
+                found = [("note", f"{s.source}: {n}") for s in inputs.everything for n in s.notes]
+                for method in plan.methods:
+                    if reason := plan.skip_reason(folder, method):
+                        found.append(("skipped", reason))
+                    elif method not in plan.trained:
+                        check_needs(inputs, Settings(**plan.settings(method)))
             except InputError as error:
                 found = [("error", line) for line in str(error).splitlines()]
         yield from (dict(zip(COLUMNS, (subject.id, *row), strict=True)) for row in found)

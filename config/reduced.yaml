@@ -1,0 +1,42 @@
+# The experiments of Li et al. 2024, at a size that two cores finish: make reduced
+# Each network's bending weight was chosen on validation cases, after a ninth of its training.
+format: 1
+name: reduced
+datasets:
+  brainweb:
+    source: brainweb
+    cases: [252, 36, 72]
+    tuning_cases: 12
+    training: {epochs: 36, batch: 1, learning_rate: 0.002, mirror: false, dispersion: 5}
+    rows:
+      identity: {}
+      syn:
+        settings: {reg_iterations: [60, 40, 20]}
+        tune: {flow_sigma: [12, 30], total_sigma: [0, 1]}
+      ape:
+        tune: {spacing_mm: [16, 28], bending: [1000, 10000]}
+      voxelmorph: {settings: {bending: 30}}
+      x-coreg: {settings: {bending: 30}}
+      gmm-coregnet: {settings: {bending: 30}}
+      joint: {}
+      joint-labels: {}
+  carotid:
+    source: carotid
+    cases: [160, 25, 45]
+    shape: [32, 32, 16]
+    tuning_cases: 12
+    training: {epochs: 32, batch: 2, learning_rate: 0.001, bending: 20}
+    rows:
+      identity: {}
+      syn:
+        settings: {reg_iterations: [30]}
+        tune: {flow_sigma: [4, 12], total_sigma: [0, 1]}
+      ape:
+        tune: {spacing_mm: [10, 16], bending: [20000, 60000]}
+      voxelmorph: {settings: {bending: 30}}
+      x-coreg: {settings: {bending: 30}}
+      gmm-coregnet: {}
+      gmm-coregnet-no-dispersion: {method: gmm-coregnet, settings: {dispersion: 0}}
+      gmm-coregnet-no-label: {method: gmm-coregnet, settings: {label: 0}}
+      joint: {}
+      joint-labels: {}

@@ -1,0 +1,1 @@
+"""Registration networks, their losses and their training, with no files in sight."""

@@ -1,0 +1,153 @@
+"""The training loop of every network. Each step follows from the seed and its number alone."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from cohortreg.errors import InputError
+from cohortreg.networks.batch import Batch, Cutter, Example
+from cohortreg.networks.network import Network
+from cohortreg.networks.optimisers import make_optimisers, rate_factor
+from cohortreg.progress import Progress
+
+TURN_STEPS = 5
+CHECKS = 40
+CHECKPOINT_SECONDS = 30
+# A small cohort is gone through several times in an epoch, each time with other patches.
+FEWEST_IN_EPOCH, FEWEST_VALIDATED = 128, 24
+# Still improving, if the last third of training brought this share of all that was gained.
+STILL_IMPROVING = 0.03
+ORDER, STEP, REFRESH, VALIDATION = range(4)
+
+History = list[dict[str, float]]
+"""For each check: `step`, `training` and `validation` losses, and the latter's terms."""
+
+
+def undertrained(history: History) -> bool:
+    best = np.minimum.accumulate([check["validation"] for check in history])
+    return bool(best[2 * (len(best) - 1) // 3] - best[-1] >= STILL_IMPROVING * (best[0] - best[-1]))
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Batches of a cohort's examples."""
+
+    training: Sequence[Example]
+    validation: Sequence[Example]
+    cutter: Cutter
+    network: Network
+
+    @property
+    def epoch_steps(self) -> int:
+        return math.ceil(max(len(self.training), FEWEST_IN_EPOCH) / self.network.settings.batch)
+
+    @property
+    def steps(self) -> int:
+        return self.network.settings.epochs * self.epoch_steps
+
+    def _rng(self, purpose: int, number: int) -> np.random.Generator:
+        return np.random.default_rng([self.network.settings.seed, purpose, number])
+
+    def for_step(self, step: int) -> Batch:
+        settings, (epoch, within) = self.network.settings, divmod(step, self.epoch_steps)
+        order = self._rng(ORDER, epoch).permutation(len(self.training))
+        chosen = order.take(within * settings.batch + np.arange(settings.batch), mode="wrap")
+        examples = [self.training[number] for number in chosen]
+        return self.cutter.batch(examples, self._rng(STEP, step), settings.mirror)
+
+    def _one_by_one(
+        self, examples: Sequence[Example], fewest: int, purpose: int
+    ) -> Iterator[Batch]:
+        rng = self._rng(purpose, 0)
+        for number in range(math.ceil(fewest / len(examples)) * len(examples)):
+            yield self.cutter.batch([examples[number % len(examples)]], rng, mirror=False)
+
+    def for_refresh(self) -> Iterator[Batch]:
+        return self._one_by_one(self.training, FEWEST_IN_EPOCH, REFRESH)
+
+    def for_validation(self) -> Iterator[Batch]:
+        return self._one_by_one(self.validation, FEWEST_VALIDATED, VALIDATION)
+
+
+class Trainer:
+    """Trains a network, and keeps the weights that did best on the validation subjects."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed, self._network, self._settings = feed, feed.network, feed.network.settings
+        self._turns = self._network.turns()
+        self._optimisers = [make_optimisers(turn, self._settings) for turn in self._turns]
+        self._recent: list[torch.Tensor] = []
+        self.step, self.seconds = 0, 0.0
+        self.history: History = []
+        self.best: dict[str, torch.Tensor] = {}
+
+    def state(self) -> dict[str, Any]:
+        """All that is needed to go on as if training had never stopped."""
+        return {
+            "network": self._network.state_dict(),
+            "optimisers": [[o.state_dict() for o in turn] for turn in self._optimisers],
+            "progress": (self.step, self.seconds, self.history, self.best, self._recent),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._network.load_state_dict(state["network"])
+        for optimisers, states in zip(self._optimisers, state["optimisers"], strict=True):
+            for optimiser, stored in zip(optimisers, states, strict=True):
+                optimiser.load_state_dict(stored)
+        self.step, self.seconds, self.history, self.best, self._recent = state["progress"]
+
+    def _learn(self) -> None:
+        turn = self.step // TURN_STEPS % len(self._turns)
+        rate = self._turns[turn].learning_rate * rate_factor(
+            self.step, self._feed.steps, self._settings
+        )
+        self._network.train().zero_grad()
+        with torch.enable_grad():
+            terms = self._network.losses(self._feed.for_step(self.step), turn)
+            loss = torch.stack([*terms.values()]).sum()
+            loss.backward()
+        torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1.0)
+        for optimiser in self._optimisers[turn]:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
+        self._recent.append(loss.detach())
+        self.step += 1
+
+    def _check(self) -> None:
+        losses = [self._network.losses(batch) for batch in self._feed.for_validation()]
+        terms = {name: float(torch.stack([x[name] for x in losses]).mean()) for name in losses[0]}
+        validation = sum(terms.values())
+        training = float(torch.stack(self._recent).mean()) if self._recent else validation
+        if not math.isfinite(validation + training):
+            raise InputError(f"training diverged by step {self.step}; lower learning_rate")
+        if all(validation < check["validation"] for check in self.history):
+            self.best = copy.deepcopy(self._network.state_dict())
+        self.history.append({"step": self.step, "training": training, "validation": validation})
+        self.history[-1] |= terms
+        self._recent = []
+
+    @torch.no_grad()
+    def run(self, checkpoint: Callable[[], None], progress: Progress) -> None:
+        steps, saved = self._feed.steps, time.monotonic()
+        if not self.history:
+            self._network.eval()
+            self._check()
+        while self.step < steps:
+            start = time.monotonic()
+            self._learn()
+            self._network.eval()
+            if self.step % (self._settings.refresh_epochs * self._feed.epoch_steps) == 0:
+                self._network.refresh(self._feed.for_refresh())
+            if self.step % max(steps // CHECKS, 2 * TURN_STEPS) == 0 or self.step == steps:
+                self._check()
+            self.seconds += time.monotonic() - start
+            if time.monotonic() - saved > CHECKPOINT_SECONDS:
+                checkpoint()
+                saved = time.monotonic()
+            progress("Training", self.step, steps)

@@ -1,0 +1,70 @@
+"""Which subjects a network learns from. The Snakefile checks this too, so it stays light."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cohortreg.config import TRAINED_ON_LABELS
+from cohortreg.errors import InputError, raise_together
+from cohortreg.io.sheet import Subject
+
+SPLITS = {
+    "train": ("", "train", "training"),
+    "validation": ("validation", "val", "valid", "validate", "dev"),
+    "test": ("test", "testing"),
+}
+VALIDATION_SHARE = 1 / 8
+
+
+def split_of(subject: Subject) -> str | None:
+    return next((split for split, words in SPLITS.items() if subject.split.lower() in words), None)
+
+
+def shuffled(subjects: Iterable[Subject], seed: int) -> list[Subject]:
+    """An order that follows from the seed and the ids, whatever the order of the rows."""
+    return sorted(subjects, key=lambda s: hashlib.sha256(f"{seed} {s.id}".encode()).digest())
+
+
+def check_complete(subjects: Iterable[Subject], columns: Sequence[str], fix: str) -> None:
+    problems = []
+    for subject in subjects:
+        if split_of(subject) is None:
+            problems.append(
+                f"subject {subject.id}: its split is {subject.split!r}; "
+                "use train, validation or test"
+            )
+        elif missing := [column for column in columns if column not in subject.files]:
+            problems.append(f"subject {subject.id}: has no {', '.join(missing)} to train on; {fix}")
+    raise_together(problems)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """Subjects that have every contrast. The reference is the first contrast."""
+
+    contrasts: list[str]
+    training: list[Subject]
+    validation: list[Subject]
+
+    @property
+    def subjects(self) -> list[Subject]:
+        return [*self.training, *self.validation]
+
+
+def training_set(
+    subjects: Sequence[Subject], contrasts: list[str], methods: Iterable[str], seed: int
+) -> TrainingSet:
+    """All but the test subjects. If none is marked for validation, the seed picks some."""
+    needed = contrasts + ["labels"] * any(method in TRAINED_ON_LABELS for method in methods)
+    used = [subject for subject in subjects if split_of(subject) != "test"]
+    check_complete(used, needed, "fill in the sheet, or put test in its split column")
+    training, validation = (
+        shuffled((s for s in subjects if split_of(s) == split), seed)
+        for split in ("train", "validation")
+    )
+    if not validation:
+        held_out = max(1, round(VALIDATION_SHARE * len(training)))
+        training, validation = training[held_out:], training[:held_out]
+    if not training:
+        raise InputError("a network needs a subject to train on, and another to validate on")
+    return TrainingSet(contrasts, training, validation)
