@@ -1,5 +1,6 @@
 # The experiments of Li et al. 2024, at a size that two cores finish: make reduced
-# Each network's bending weight was chosen on validation cases, after a ninth of its training.
+# A step of x-coreg costs twice the others', so it gets half as many. docs/experiments.md says how
+# each network's bending weight was chosen.
 format: 1
 name: reduced
 datasets:
@@ -7,7 +8,7 @@ datasets:
     source: brainweb
     cases: [252, 36, 72]
     tuning_cases: 12
-    training: {epochs: 36, batch: 1, learning_rate: 0.002, mirror: false, dispersion: 5}
+    training: {epochs: 48, batch: 1, learning_rate: 0.002, mirror: false, dispersion: 5}
     rows:
       identity: {}
       syn:
@@ -15,9 +16,9 @@ datasets:
         tune: {flow_sigma: [12, 30], total_sigma: [0, 1]}
       ape:
         tune: {spacing_mm: [16, 28], bending: [1000, 10000]}
-      voxelmorph: {settings: {bending: 30}}
-      x-coreg: {settings: {bending: 30}}
-      gmm-coregnet: {settings: {bending: 30}}
+      voxelmorph: {settings: {bending: 10}}
+      x-coreg: {settings: {bending: 30, epochs: 24}}
+      gmm-coregnet: {}
       joint: {}
       joint-labels: {}
   carotid:
@@ -34,7 +35,7 @@ datasets:
       ape:
         tune: {spacing_mm: [10, 16], bending: [20000, 60000]}
       voxelmorph: {settings: {bending: 30}}
-      x-coreg: {settings: {bending: 30}}
+      x-coreg: {settings: {bending: 30, epochs: 16}}
       gmm-coregnet: {}
       gmm-coregnet-no-dispersion: {method: gmm-coregnet, settings: {dispersion: 0}}
       gmm-coregnet-no-label: {method: gmm-coregnet, settings: {label: 0}}
