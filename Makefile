@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo reduced paper test lint format benchmark
+.PHONY: demo reduced paper install test test-deployment envs lint format benchmark
+
+install: $(READY)
 
 demo: $(READY)
 	$(BIN)/snakemake --cores all --quiet rules host reason
@@ -17,6 +19,14 @@ reduced paper: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+# SYSTEMS picks some, as in SYSTEMS="wheel conda".
+SYSTEMS ?= wheel conda slurm container
+test-deployment: $(READY)
+	$(BIN)/pytest $(SYSTEMS:%=tests/deployment/test_%.py) --numprocesses 2 --dist loadfile
+
+envs:
+	$(PYTHON) scripts/write_envs.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,22 +1,21 @@
-# The dependencies in pyproject.toml that stages import; a test keeps the two in step.
+# Written by `make envs`, from pyproject.toml and constraints.txt.
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11,<3.14
-  - antspyx>=0.6
-  - charset-normalizer>=3.3
-  - h5py>=3.11
-  - jinja2>=3.1
-  - matplotlib-base>=3.9
-  - nibabel>=5.3
-  - nilearn>=0.11
-  - numpy>=2.0
-  - openpyxl>=3.1
-  - pandas>=2.2
-  - pillow>=10.1
-  - pydantic>=2.8
-  - python-isal>=1.7
-  - pytorch-cpu>=2.6
-  - pyyaml>=6.0
-  - scipy>=1.13
-  - simpleitk>=2.4
+  - python=3.12
+  - charset-normalizer=3.5.2
+  - h5py=3.16.0
+  - python-isal=1.8.0
+  - jinja2=3.1.6
+  - matplotlib-base=3.11.2
+  - nibabel=5.4.2
+  - nilearn=0.13.1
+  - numpy=2.3.5
+  - openpyxl=3.1.5
+  - pandas=2.3.3
+  - pillow=12.3.0
+  - pydantic=2.14.1
+  - pyyaml=6.0.3
+  - scipy=1.15.2
+  - simpleitk=2.5.6
+  - pytorch=2.13.0=cpu*

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -15,6 +15,10 @@ NetworkName = Literal["gmm-coregnet", "voxelmorph", "x-coreg"]
 MethodName = Literal["joint", "joint-labels", "linear", "syn", "ape", "identity", NetworkName]
 NETWORKS: tuple[str, ...] = get_args(NetworkName)
 TRAINED_ON_LABELS = ("gmm-coregnet", "x-coreg")
+# A small cohort is gone through several times in an epoch, each time with other patches.
+FEWEST_IN_EPOCH = 128
+# The U-Net takes sides that are multiples of this.
+PATCH_MULTIPLE = 16
 LinearStage = Literal["none", "rigid", "affine"]
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 # PyYAML leaves 1e-4 as text.
@@ -56,19 +60,21 @@ def _keys(kind: type[Strict]) -> set[str]:
 
 
 class Syn(Strict):
-    """ANTsPy's own settings, at its defaults."""
+    """ANTsPy's own settings, at its defaults, and the seed of its sampling."""
 
     reg_iterations: list[Annotated[int, Field(ge=0)]] = Field(default=[40, 20, 0], min_length=1)
     grad_step: Number = Field(default=0.2, gt=0)
     flow_sigma: Number = Field(default=3.0, ge=0)
     total_sigma: Number = Field(default=0.0, ge=0)
     syn_sampling: int = Field(default=32, ge=4)
+    seed: int = Field(default=1, ge=1)
 
 
 class Ape(Strict):
     spacing_mm: Number = Field(default=16.0, gt=0)
     bending: Number = Field(default=10_000.0, ge=0)
     steps: int = Field(default=60, ge=1)
+    seed: int = Field(default=0, ge=0)
 
 
 class Training(Strict):
@@ -81,7 +87,7 @@ class Training(Strict):
     schedule: Literal["trapezoid", "constant"] = "trapezoid"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     spacing_mm: Number | None = Field(default=None, gt=0)
-    patch_voxels: int | None = Field(default=None, ge=16, le=512, multiple_of=16)
+    patch_voxels: int | None = Field(default=None, ge=16, le=512, multiple_of=PATCH_MULTIPLE)
     mirror: bool = True
     background: bool = True
     bending: Number = Field(default=100.0, ge=0)
@@ -89,6 +95,11 @@ class Training(Strict):
     label: Number = Field(default=1.0, ge=0)
     refresh_epochs: int = Field(default=10, ge=1)
     seed: int = Field(default=0, ge=0)
+
+    def patch(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """The shape that a network sees of subjects this large."""
+        side = self.patch_voxels or (192 if len(shape) == 2 else 48)
+        return tuple(min(side, size + -size % PATCH_MULTIPLE) for size in shape)
 
 
 class Settings(Strict):
@@ -130,16 +141,23 @@ class Demo(Strict):
     seed: int = Field(default=0, ge=0)
 
 
-class Study(Strict):
-    """A `config.yaml`."""
+class Workflow(Strict):
+    """What every config has."""
 
     format: Literal[1] = 1
+    device: Device = "auto"
+    container: str | None = None
+    cuda_container: str | None = None
+
+
+class Study(Workflow):
+    """A `config.yaml`."""
+
     sheet: str | None = None
     demo: Demo | None = None
     reference: str | None = None
     methods: list[MethodName] = Field(default=["joint"], min_length=1)
     linear: LinearStage = "rigid"
-    device: Device = "auto"
     threads: int = Field(default=2, ge=1)
     models: dict[NetworkName, str] = {}
     training: Training = Training()

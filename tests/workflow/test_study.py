@@ -4,11 +4,11 @@ import contextlib
 import csv
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 import time
-import tomllib
 import zipfile
 from pathlib import Path
 
@@ -126,12 +126,12 @@ def test_the_demo_runs_from_a_wheel_and_joint_beats_syn(command, installed, tmp_
     assert "simulated subject" in (tmp_path / "results/report.html").read_text(encoding="utf-8")
 
 
-def test_the_conda_environment_follows_pyproject():
-    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    stages = [d for d in wanted if not d.startswith(("snakemake", "typer", "rich"))]
-    renamed = {d.replace("torch", "pytorch-cpu").replace("isal", "python-isal") for d in stages}
-    listed = yaml.safe_load((ROOT / "envs/cpu.yaml").read_text())["dependencies"]
-    assert set(listed[1:]) == renamed
+def test_the_conda_environments_follow_pyproject():
+    script = runpy.run_path(ROOT / "scripts/write_envs.py")
+    written = {path.stem: path.read_text() for path in ROOT.glob("envs/*.yaml")}
+    assert written == {name: script["environment"](name) for name in script["FLAVOURS"]}, (
+        "make envs"
+    )
 
 
 def test_a_killed_job_is_reported_and_a_killed_run_resumes(command, tmp_path):

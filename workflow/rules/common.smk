@@ -1,4 +1,5 @@
 import functools
+import os
 import re
 import runpy
 import shlex
@@ -7,17 +8,29 @@ import sys
 LAUNCHER = BUNDLE / "scripts" / "stage.py"
 runpy.run_path(str(LAUNCHER))["load_package"]()
 
+from snakemake.settings.types import DeploymentMethod
+
+import cohortreg
+from cohortreg.config import Workflow
 from cohortreg.cpus import usable_threads
 from cohortreg.errors import InputError
-from cohortreg.stages.experiments.plan import SCORE_REVISION, load_plan
+from cohortreg.stages.experiments.plan import load_plan
+from cohortreg.stages.containers import apptainer_variables
+from cohortreg.stages.plan import REVISIONS, device_for, on_gpu, threads_for
+
+deployed = workflow.deployment_settings.deployment_method
+CPU_ENVIRONMENT = str(BUNDLE / "envs" / "cpu.yaml")
 
 try:
     plan = load_plan(config)
+    settings = Workflow(**{key: config[key] for key in Workflow.model_fields if key in config})
+    if DeploymentMethod.APPTAINER in deployed:
+        mounted = [BUNDLE, Path(cohortreg.__file__), *plan.files()]
+        os.environ.update(apptainer_variables(settings, mounted))
 except InputError as error:
     raise WorkflowError(str(error)) from None
 
 # Rules call `stage`. Paths in their own text would rerun them all after a reinstall.
-deployed = workflow.deployment_settings.deployment_method
 launch = shlex.join(["python" if deployed else sys.executable, "-P", str(LAUNCHER)])
 shell.prefix('set -euo pipefail; stage() {{ {launch} "$@"; }}; ')
 
@@ -25,38 +38,38 @@ shell.prefix('set -euo pipefail; stage() {{ {launch} "$@"; }}; ')
 if workflow.local_exec:
     workflow.register_resource("local_cpus", usable_threads())
 
-# Training that runs out of time goes on from its checkpoint when it is tried again.
-LONG_MINUTES, TRAINING_MEGABYTES = 480, 8000
+
+container: settings.container
 
 
 def cpus(wildcards, threads):
     return usable_threads(threads)
 
 
-@functools.cache
-def needs(method, subject):
-    from cohortreg.stages.resources import estimate
-
-    return estimate(plan, method, subject)
+def megabytes(needs):
+    return lambda wildcards, attempt: needs(wildcards).doubled(attempt)[0]
 
 
-def megabytes(wildcards, attempt):
-    return needs(wildcards.method, wildcards.subject).megabytes * 2 ** (attempt - 1)
+def minutes(needs):
+    return lambda wildcards, attempt: needs(wildcards).doubled(attempt)[1]
 
 
-def minutes(wildcards, attempt):
-    return needs(wildcards.method, wildcards.subject).minutes * 2 ** (attempt - 1)
+def uses_gpu(method):
+    return on_gpu(device_for(method, settings.device))
 
 
-def gpu_for(device):
-    return 1 if device.startswith("cuda") else None
+def gpus(method_of):
+    return lambda wildcards: 1 if uses_gpu(method_of(wildcards)) else None
 
 
-def results(pattern):
-    return [pattern.format(method=method, subject=subject) for method, subject in plan.runnable]
+def environment(method_of):
+    def file(wildcards):
+        method = method_of(wildcards)
+        name = "ants" if method == "syn" else "cuda" if uses_gpu(method) else "cpu"
+        return str(BUNDLE / "envs" / f"{name}.yaml")
+
+    return file
 
 
-def conclude(failed):
-    from cohortreg.stages import summarise
-
-    summarise.conclude(plan, failed)
+def image(method_of):
+    return lambda w: settings.cuda_container if uses_gpu(method_of(w)) else settings.container

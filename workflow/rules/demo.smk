@@ -5,11 +5,14 @@ rule simulate:
     log:
         "results/logs/simulate/{subject}.log",
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     resources:
         local_cpus=cpus,
+        mem_mb=megabytes(demo_needs),
+        runtime=minutes(demo_needs),
     params:
         demo=lambda _: plan.study.demo.model_dump_json(exclude={"subjects"}),
+        revision=REVISIONS["simulators"],
     shell:
         "stage simulate {threads} {params.demo:q} {output.reference} > {log} 2>&1"
 
@@ -22,9 +25,15 @@ rule score:
         "results/scores/{method}/{subject}.json",
     log:
         "results/logs/score/{method}/{subject}.log",
+    group:
+        "{method}-{subject}"
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     resources:
         local_cpus=cpus,
+        mem_mb=megabytes(demo_needs),
+        runtime=minutes(demo_needs),
+    params:
+        revision=REVISIONS["scores"],
     shell:
         "stage score {threads} {input.record} {input.reference} {output} > {log} 2>&1"

@@ -4,13 +4,13 @@ rule evaluate:
         records=results("results/{method}/{subject}/registration.json"),
         scores=results("results/scores/{method}/{subject}.json") if plan.study.demo else [],
     output:
-        summary="results/summary.tsv",
-        metrics="results/metrics.tsv",
+        summary=report("results/summary.tsv", category="Tables"),
+        metrics=report("results/metrics.tsv", category="Tables"),
     log:
         "results/logs/evaluate.log",
     localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     params:
         config=lambda _: plan.config_json(),
     shell:
@@ -21,12 +21,12 @@ rule report:
     input:
         rules.evaluate.output,
     output:
-        "results/report.html",
+        report("results/report.html", category="Figures"),
     log:
         "results/logs/report.log",
     localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     params:
         config=lambda _: plan.config_json(),
     shell:

@@ -1,6 +1,22 @@
 ROOT = str(plan.root)
 
 
+def method_of(w):
+    return plan.method(w.dataset, w.row)
+
+
+def pass_needs(w):
+    return plan.needs(w.dataset)
+
+
+def split_needs(w):
+    return plan.needs(w.dataset, w.row)
+
+
+def training_needs(w):
+    return plan.training_needs(w.dataset, w.row, int(w.candidate))
+
+
 wildcard_constraints:
     dataset="|".join(map(re.escape, plan.config.datasets)),
     row="[^/]+",
@@ -15,7 +31,7 @@ rule download:
         ROOT + "/logs/download.log",
     localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     params:
         site=lambda _: plan.config.brainweb_site,
     shell:
@@ -30,11 +46,14 @@ rule dataset:
     log:
         ROOT + "/logs/{dataset}/dataset.log",
     priority: 3
+    group:
+        "{dataset}-data"
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     resources:
         local_cpus=cpus,
-        runtime=LONG_MINUTES,
+        mem_mb=megabytes(pass_needs),
+        runtime=minutes(pass_needs),
     params:
         job=lambda w: plan.data_job(w.dataset),
     shell:
@@ -49,11 +68,14 @@ rule prepare:
     log:
         ROOT + "/logs/{dataset}/prepare.log",
     priority: 3
+    group:
+        "{dataset}-data"
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     resources:
         local_cpus=cpus,
-        runtime=LONG_MINUTES,
+    params:
+        revision=REVISIONS["examples"],
     shell:
         "stage prepare_dataset {threads} {input} {output} > {log} 2>&1"
 
@@ -66,10 +88,14 @@ rule intensity_prior:
     log:
         ROOT + "/logs/{dataset}/intensity_prior.log",
     priority: 3
+    group:
+        "{dataset}-data"
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     resources:
         local_cpus=cpus,
+        mem_mb=megabytes(pass_needs),
+        runtime=minutes(pass_needs),
     shell:
         "stage intensity_prior {threads} {input} {output} > {log} 2>&1"
 
@@ -86,13 +112,15 @@ rule train:
         ROOT + "/logs/{dataset}/train/{row}.{candidate}.tsv"
     priority: 2
     conda:
-        "../../envs/cpu.yaml"
+        environment(method_of)
+    container:
+        image(method_of)
     threads: plan.config.threads
     resources:
         local_cpus=cpus,
-        mem_mb=TRAINING_MEGABYTES,
-        runtime=LONG_MINUTES,
-        gpu=gpu_for(plan.config.device),
+        mem_mb=megabytes(training_needs),
+        runtime=minutes(training_needs),
+        gpu=gpus(method_of),
     params:
         job=lambda w: plan.training_job(w.dataset, w.row, int(w.candidate)),
     shell:
@@ -109,13 +137,18 @@ rule register_split:
         ROOT + "/logs/{dataset}/register/{row}/{run}.log",
     benchmark:
         ROOT + "/logs/{dataset}/register/{row}/{run}.tsv"
+    group:
+        "{dataset}-{row}-{run}"
     conda:
-        "../../envs/cpu.yaml"
-    threads: plan.config.threads
+        environment(method_of)
+    container:
+        image(method_of)
+    threads: lambda w: threads_for(method_of(w), plan.config.threads)
     resources:
         local_cpus=cpus,
-        runtime=LONG_MINUTES,
-        gpu=lambda w: gpu_for(plan.device(w.dataset, w.row)),
+        mem_mb=megabytes(split_needs),
+        runtime=minutes(split_needs),
+        gpu=gpus(method_of),
     params:
         job=lambda w: plan.run_job(w.dataset, w.row, w.run),
     shell:
@@ -130,12 +163,16 @@ rule score_split:
         ROOT + "/{dataset}/runs/{row}/{run}/scores.json",
     log:
         ROOT + "/logs/{dataset}/score/{row}/{run}.log",
+    group:
+        "{dataset}-{row}-{run}"
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     resources:
         local_cpus=cpus,
+        mem_mb=megabytes(split_needs),
+        runtime=minutes(split_needs),
     params:
-        revision=SCORE_REVISION,
+        revision=REVISIONS["scores"],
     shell:
         "stage score_split {threads} {input} {output} > {log} 2>&1"
 
@@ -147,12 +184,16 @@ rule score_truth:
         ROOT + "/{dataset}/ceiling.json",
     log:
         ROOT + "/logs/{dataset}/ceiling.log",
+    group:
+        "{dataset}-data"
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     resources:
         local_cpus=cpus,
+        mem_mb=megabytes(pass_needs),
+        runtime=minutes(pass_needs),
     params:
-        revision=SCORE_REVISION,
+        revision=REVISIONS["scores"],
     shell:
         "stage score_truth {threads} {input} {output} > {log} 2>&1"
 
@@ -161,16 +202,20 @@ rule tables:
     input:
         [plan.scores(name) for name in plan.wanted],
     output:
-        ROOT + "/tables/metrics.tsv",
+        metrics=report(ROOT + "/tables/metrics.tsv", category="Tables"),
+        dice=report(expand(ROOT + "/tables/{name}-dice.tsv", name=plan.wanted), category="Tables"),
+        accuracy=report(
+            expand(ROOT + "/tables/{name}-accuracy.tsv", name=plan.wanted), category="Tables"
+        ),
     log:
         ROOT + "/logs/tables.log",
     localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     params:
         config=lambda _: plan.config_json(),
     shell:
-        "stage tables {threads} {params.config:q} {output} > {log} 2>&1"
+        "stage tables {threads} {params.config:q} {output.metrics} > {log} 2>&1"
 
 
 rule figures:
@@ -178,13 +223,16 @@ rule figures:
         rules.intensity_prior.output,
         lambda w: plan.test_scores(w.dataset),
     output:
-        multiext(ROOT + "/figures/{dataset}-", "contours.png", "mixture.png"),
+        report(ROOT + "/figures/{dataset}-contours.png", category="Figures"),
+        report(ROOT + "/figures/{dataset}-mixture.png", category="Figures"),
     log:
         ROOT + "/logs/{dataset}/figures.log",
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     resources:
         local_cpus=cpus,
+        mem_mb=megabytes(pass_needs),
+        runtime=minutes(pass_needs),
     params:
         config=lambda _: plan.config_json(),
     shell:

@@ -6,14 +6,15 @@ rule prepare:
         "results/logs/prepare.log",
     benchmark:
         "results/benchmarks/prepare.tsv"
+    group:
+        "examples"
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     threads: plan.study.threads
     resources:
         local_cpus=cpus,
-        mem_mb=TRAINING_MEGABYTES,
-        runtime=LONG_MINUTES,
-        gpu=gpu_for(plan.study.device),
+        mem_mb=megabytes(pass_needs),
+        runtime=minutes(pass_needs),
     params:
         config=lambda _: plan.examples_config(),
         subjects=lambda _: plan.examples_key(),
@@ -28,11 +29,14 @@ rule intensity_prior:
         "results/models/intensity_prior.npz",
     log:
         "results/logs/intensity_prior.log",
+    group:
+        "examples"
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     resources:
         local_cpus=cpus,
-        runtime=LONG_MINUTES,
+        mem_mb=megabytes(pass_needs),
+        runtime=minutes(pass_needs),
     shell:
         "stage intensity_prior {threads} {input} {output} > {log} 2>&1"
 
@@ -50,13 +54,15 @@ rule train:
     wildcard_constraints:
         method="|".join(plan.trained),
     conda:
-        "../../envs/cpu.yaml"
+        environment(method_of)
+    container:
+        image(method_of)
     threads: plan.study.threads
     resources:
         local_cpus=cpus,
-        mem_mb=TRAINING_MEGABYTES,
-        runtime=LONG_MINUTES,
-        gpu=gpu_for(plan.study.device),
+        mem_mb=megabytes(training_needs),
+        runtime=minutes(training_needs),
+        gpu=gpus(method_of),
     params:
         job=lambda wildcards: plan.training_job(wildcards.method),
     shell:

@@ -11,7 +11,7 @@ rule validate:
     priority: 100
     localrule: True
     conda:
-        "../../envs/cpu.yaml"
+        CPU_ENVIRONMENT
     params:
         config=lambda _: plan.config_json(),
     shell:
@@ -28,14 +28,18 @@ rule register:
         "results/logs/register/{method}/{subject}.log",
     benchmark:
         "results/benchmarks/register/{method}/{subject}.tsv"
+    group:
+        "{method}-{subject}" if plan.study.demo else None
     conda:
-        "../../envs/cpu.yaml"
-    threads: plan.study.threads
+        environment(method_of)
+    container:
+        image(method_of)
+    threads: lambda wildcards: threads_for(wildcards.method, plan.study.threads)
     resources:
         local_cpus=cpus,
-        mem_mb=megabytes,
-        runtime=minutes,
-        gpu=lambda wildcards: gpu_for(plan.device(wildcards.method)),
+        mem_mb=megabytes(subject_needs),
+        runtime=minutes(subject_needs),
+        gpu=gpus(method_of),
     params:
         job=lambda wildcards: plan.job(wildcards.method, wildcards.subject),
     shell:

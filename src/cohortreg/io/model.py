@@ -22,7 +22,7 @@ class Model:
     Attributes:
         history: for each check, the `step` and the `training` and `validation` losses.
         undertrained: the validation loss was still falling when training ended.
-        provenance: versions, the device, and how many subjects it learned from.
+        provenance: versions, the device, the number of subjects and their files' checksums.
     """
 
     method: str

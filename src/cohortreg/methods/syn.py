@@ -47,8 +47,8 @@ def register(group: Group, settings: Settings, progress: Progress) -> list[Dense
             raise InputError(
                 f"{image.source}: ANTs needs {FEWEST_SLICES} slices or more; use the joint method"
             )
-    ants.config.set_ants_deterministic(False, seed_value=1)
-    transforms, options = [], settings.syn.model_dump()
+    ants.config.set_ants_deterministic(False, seed_value=settings.syn.seed)
+    transforms, options = [], settings.syn.model_dump(exclude={"seed"})
     for done, image in enumerate(case.moving.values()):
         progress("Running ANTs", done, len(case.moving))
         moving, linear = to_ants(image), np.eye(dim + 1)

@@ -11,9 +11,7 @@ from cohortreg.cohort import Cohort
 from cohortreg.config import Training
 from cohortreg.geometry.bending import bending_energy
 from cohortreg.networks.batch import Batch
-from cohortreg.networks.unet import STRIDE, Decoder, Encoder, channels_last
-
-PATCH_VOXELS = {2: 192, 3: 48}
+from cohortreg.networks.unet import Decoder, Encoder, channels_last
 
 
 @dataclass(frozen=True)
@@ -33,8 +31,7 @@ class Network(nn.Module, ABC):
         super().__init__()
         self.cohort, self.settings = cohort, training
         self.contrasts, self.dim = len(cohort.contrasts), cohort.dim
-        side = training.patch_voxels or PATCH_VOXELS[self.dim]
-        self.patch = tuple(min(side, size + -size % STRIDE) for size in cohort.shape)
+        self.patch = training.patch(cohort.shape)
         moments = torch.tensor([cohort.means, cohort.deviations]).view(2, -1, *[1] * self.dim)
         self.register_buffer("moments", moments, persistent=False)
         self.decoder = Decoder(self.dim, self.contrasts, (self.contrasts - 1) * self.dim)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from cohortreg.config import FEWEST_IN_EPOCH
 from cohortreg.errors import InputError
 from cohortreg.networks.batch import Batch, Cutter, Example
 from cohortreg.networks.network import Network
@@ -18,9 +19,8 @@ from cohortreg.progress import Progress
 
 TURN_STEPS = 5
 CHECKS = 40
-CHECKPOINT_SECONDS = 30
-# A small cohort is gone through several times in an epoch, each time with other patches.
-FEWEST_IN_EPOCH, FEWEST_VALIDATED = 128, 24
+CHECKPOINT_SECONDS = 5
+FEWEST_VALIDATED = 24
 # Still improving, if the last third of training brought this share of all that was gained.
 STILL_IMPROVING = 0.03
 ORDER, STEP, REFRESH, VALIDATION = range(4)

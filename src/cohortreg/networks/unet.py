@@ -9,8 +9,6 @@ from torch.nn import functional
 ENCODER = (16, 32, 32, 32)
 # The layers at each resolution, from the coarsest to the voxels'.
 DECODER = ((32,), (32,), (32,), (32, 32), (16, 16))
-# A network takes shapes that are multiples of this.
-STRIDE = 2 ** len(ENCODER)
 SLOPE = 0.2
 
 

@@ -30,7 +30,7 @@ def panels(
         yield figure, figure.subplots(rows, columns, squeeze=False)
         for path in paths:
             with atomic_file(path) as partial:
-                figure.savefig(partial, dpi=130)
+                figure.savefig(partial, dpi=130, bbox_inches="tight")
 
 
 def structure_colour(label: int) -> str:

@@ -36,7 +36,7 @@ def draw_mixture(
                     axis.scatter(*voxels[number][pair], s=2, color=colour, alpha=0.3, linewidths=0)
                     covariance = prior.covariances[number].numpy()[np.ix_(pair, pair)]
                     axis.plot(*ellipse(prior.means[number].numpy()[pair], covariance), color=colour)
-                axis.set(xlabel=contrasts[0], ylabel=contrasts[moving], title=stage, aspect="equal")
+                axis.set(xlabel=contrasts[0], ylabel=contrasts[moving], title=stage)
                 axis.set(xlim=(-0.1, 1.1), ylim=(-0.1, 1.1))
         keys = [Line2D([], [], color=structure_colour(label)) for label in structures]
         figure.legend(keys, structures.values(), loc="outside lower center", ncols=6, frameon=False)

@@ -49,7 +49,8 @@ def draw_overlays(
             brightest = np.percentile(scale.canonical().values[view], 99.5)
             window = {"vmin": 0, "vmax": brightest, "aspect": spacing[0] / spacing[1]}
             axis.imshow(image.canonical().values[view], "gray", origin="lower", **window)
-            for label in present:
+            # The smallest last: where two structures meet, only one line shows.
+            for label in sorted(present, key=lambda label: -(shown == label).sum()):
                 axis.contour(
                     shown == label, [0.5], colors=[structure_colour(label)], linewidths=0.6
                 )

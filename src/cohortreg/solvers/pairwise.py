@@ -33,7 +33,10 @@ def _level(
     images = blur(images, sigmas, grid.shape)
     counted = blur(stack.counted.to(device, torch.float32), sigmas, grid.shape).flatten()
     basis = [as_tensor(matrix, device) for matrix in basis_matrices(lattice, grid)]
-    voxel, generator = as_tensor(grid.spacing, device).view(per_axis), np.random.default_rng(0)
+    voxel, generator = (
+        as_tensor(grid.spacing, device).view(per_axis),
+        np.random.default_rng(settings.seed),
+    )
     coefficients = start.clone().requires_grad_()
     adam = torch.optim.Adam([coefficients])
     for step in range(settings.steps):

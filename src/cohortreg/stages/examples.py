@@ -17,7 +17,8 @@ from cohortreg.errors import InputError
 from cohortreg.geometry.image import LabelMap
 from cohortreg.geometry.resample import resample
 from cohortreg.io.atomic import atomic_file, write_json
-from cohortreg.io.sheet import Subject
+from cohortreg.io.record import Record
+from cohortreg.io.sheet import ANNOTATIONS, Subject
 from cohortreg.methods.linear import linear_stage
 from cohortreg.networks.batch import UNCOUNTED, Example
 from cohortreg.progress import Progress, silent
@@ -25,7 +26,7 @@ from cohortreg.solvers.group import Group
 from cohortreg.solvers.stack import Stack, stack_case
 from cohortreg.stages.align import choose_device, flatten_case
 from cohortreg.stages.inputs import Inputs, read_inputs
-from cohortreg.stages.plan import digest, fingerprint
+from cohortreg.stages.plan import REVISIONS, digest, fingerprint
 from cohortreg.stages.training_set import TrainingSet
 
 MOST_STRUCTURES = 256
@@ -35,10 +36,9 @@ ANATOMY = 0.3
 
 
 def stack_subject(
-    inputs: Inputs, spacing: Sequence[float], settings: Settings
+    case: Case, spacing: Sequence[float], settings: Settings
 ) -> tuple[Stack, LabelMap]:
     """A subject after the linear stage, on voxels of `spacing`. Without labels, all are zero."""
-    case: Case = read_inputs(inputs, settings.threads or 1)[0]
     if 1 in case.reference.grid.shape:
         case = flatten_case(case)[0]
     linears = linear_stage(Group(case, choose_device(settings.device)), settings, silent)
@@ -80,6 +80,11 @@ def _write_example(stem: Path, stack: Stack, labels: LabelMap) -> dict[str, Any]
     }
 
 
+def _checksums(record: Record) -> list[str]:
+    entries = record["reference"], *record["moving"].values(), *map(record.get, ANNOTATIONS)
+    return [entry["sha256"] for entry in entries if entry]
+
+
 def prepare(
     folder: Path,
     chosen: TrainingSet,
@@ -90,13 +95,18 @@ def prepare(
 ) -> None:
     """Subjects that the folder already holds, from the same files and settings, are kept."""
 
+    revision = REVISIONS["examples"]
+
     def summary(subject: Subject) -> dict[str, Any]:
         path = folder / f"{subject.folder}.summary.json"
-        key = digest([fingerprint([subject]), chosen.contrasts, spacing, settings.linear])
+        key = digest([fingerprint([subject]), chosen.contrasts, spacing, settings.linear, revision])
         if not path.exists() or json.loads(path.read_bytes())["key"] != key:
             path.unlink(missing_ok=True)
-            stacked = stack_subject(inputs[subject.id], spacing, settings)
-            write_json(path, {"key": key} | _write_example(folder / subject.folder, *stacked))
+            case, record = read_inputs(inputs[subject.id], settings.threads or 1)
+            measured = _write_example(
+                folder / subject.folder, *stack_subject(case, spacing, settings)
+            )
+            write_json(path, {"key": key, "sha256": _checksums(record), **measured})
         found: dict[str, Any] = json.loads(path.read_bytes())
         return found | {"centres": None}
 
@@ -126,6 +136,7 @@ def prepare(
         "training": [subject.folder for subject in chosen.training],
         "validation": [subject.folder for subject in chosen.validation],
         "key": digest([found["key"] for found in summaries]),
+        "sha256": sorted(checksum for found in summaries for checksum in found["sha256"]),
     }
     write_json(folder / layout.EXAMPLES, manifest)
 
@@ -154,15 +165,17 @@ class Examples:
 
     Attributes:
         key: changes with any subject's files.
+        sha256: of those files, which are not named: a model may be shared.
     """
 
     cohort: Cohort
     training: OnDisk
     validation: OnDisk
     key: str
+    sha256: list[str]
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         found = json.loads((folder / layout.EXAMPLES).read_bytes())
         training, validation = (OnDisk(folder, found[s]) for s in ("training", "validation"))
-        return cls(Cohort(**found["cohort"]), training, validation, found["key"])
+        return cls(Cohort(**found["cohort"]), training, validation, found["key"], found["sha256"])

@@ -12,13 +12,17 @@ from cohortreg import layout
 from cohortreg.config import NETWORKS, Study
 from cohortreg.errors import InputError, raise_together
 from cohortreg.io.sheet import ANNOTATIONS, Sheet, Subject, read_sheet
+from cohortreg.stages.resources import Needs, Size, for_subject, for_training
 from cohortreg.stages.training_set import TrainingSet, training_set
 
 RESULTS = Path("results")
 DEMO = RESULTS / "demo"
 DEMO_CONTRASTS = ["T1", "T2", "PD"]
+DEMO_SIDE_MM = 206
+MEASURED = 20
 TWO_FILE_FORMATS = (".hdr", ".img", ".mhd", ".nhdr")
-# Raise a method's number whenever its results change, so that no study keeps the old ones.
+# Raise a number whenever those results change, so that no study keeps the old ones.
+# tests/test_revisions.py fails until that is done.
 REVISIONS = {
     "joint": 2,
     "joint-labels": 1,
@@ -29,12 +33,25 @@ REVISIONS = {
     "ape": 1,
     "syn": 1,
     "identity": 1,
+    "examples": 1,
+    "simulators": 1,
+    "scores": 1,
 }
 
 
 def device_for(method: str, device: str) -> str:
     """Two baselines have no use for a GPU, and must not wait for one."""
     return "cpu" if method in ("syn", "identity") else device
+
+
+def on_gpu(device: str) -> bool:
+    """Whether a job must be given a GPU; with `auto`, it takes only what happens to be there."""
+    return device.startswith("cuda")
+
+
+def threads_for(method: str, threads: int) -> int:
+    """ANTs repeats its result only on one thread."""
+    return 1 if method == "syn" else threads
 
 
 def training_job(method: str, training: Mapping[str, Any], device: str) -> str:
@@ -147,16 +164,15 @@ class Plan:
 
     def examples_config(self) -> str:
         """The config, less all that the examples do not depend on."""
-        study = self.study.model_dump(include={"sheet", "reference", "linear", "device"})
+        study = self.study.model_dump(include={"sheet", "reference", "linear"})
         training = self.study.training.model_dump(include={"spacing_mm", "seed"})
         return json.dumps(study | {"training": training})
 
     def examples_key(self) -> str:
         """Changes with the subjects that are learned from, and with no others."""
         chosen = self.training_set()
-        return digest(
-            [chosen.contrasts, fingerprint(chosen.training), fingerprint(chosen.validation)]
-        )
+        subjects = [fingerprint(chosen.training), fingerprint(chosen.validation)]
+        return digest([chosen.contrasts, subjects, REVISIONS["examples"]])
 
     @property
     def runnable(self) -> list[tuple[str, str]]:
@@ -214,5 +230,27 @@ class Plan:
         }
         return json.dumps(job, default=str)
 
+    def needs(self, method: str, folder: str) -> Needs:
+        if self.study.demo:  # its scans may not exist yet
+            side = round(DEMO_SIDE_MM / self.study.demo.spacing_mm)
+            return for_subject(Size.alike((side,) * 3, len(self.contrasts)), method)
+        return for_subject(Size.of(self.subjects[folder], self.contrasts), method)
+
+    def training_needs(self, method: str | None = None) -> Needs:
+        """To train a network, or without one, to go through the training subjects once."""
+        subjects = self.training_set().subjects
+        sizes = [Size.of(s, self.contrasts) for s in subjects[:: 1 + len(subjects) // MEASURED]]
+        size = max(sizes, key=lambda size: size.megavoxels)
+        if method is None:
+            return for_subject(size).repeated(len(subjects))
+        gpu = on_gpu(self.study.device)
+        return for_training(size, len(subjects), method, self.study.training, gpu)
+
+    def files(self) -> list[Path]:
+        """All that is read from outside the results."""
+        named = [self.study.sheet, *self.study.models.values()]
+        scans = [file for subject in self.subjects.values() for file in subject.files.values()]
+        return [] if self.study.demo else [*map(Path, filter(None, named)), *scans]
+
     def config_json(self) -> str:
-        return self.study.model_dump_json()
+        return self.study.model_dump_json(exclude={"container", "cuda_container"})

@@ -61,7 +61,7 @@ def score(threads: int, record: str, scan: str, scores: str) -> None:
 
 def prepare(threads: int, config: str, manifest: str) -> None:
     plan = Plan.load(json.loads(config))
-    settings = Settings(linear=plan.study.linear, device=plan.study.device, threads=threads)
+    settings = Settings(linear=plan.study.linear, device="cpu", threads=threads)
     _prepare(Path(manifest).parent, plan.training_set(), plan.study.training.spacing_mm, settings)
 
 

@@ -61,6 +61,7 @@ def train(
     trainer.run(save, progress)
     provenance = {
         "subjects": {"training": len(examples.training), "validation": len(examples.validation)},
+        "sha256": examples.sha256,
         "seconds": round(trainer.seconds, 1),
         "device": str(feed.cutter.device),
         "threads": torch.get_num_threads(),

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from cohortreg.config import NETWORKS, Ape, Device, MethodName, Number, Strict, Syn, Training
+from cohortreg.config import NETWORKS, Ape, MethodName, Number, Strict, Syn, Training, Workflow
 from cohortreg.errors import InputError
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
@@ -102,15 +102,13 @@ class OwnSheet(Source):
 DataSet = Annotated[BrainWeb | Carotid | OwnSheet, Field(discriminator="source")]
 
 
-class Experiments(Strict):
-    format: Literal[1] = 1
+class Experiments(Workflow):
     name: Name
     datasets: dict[Name, DataSet] = Field(min_length=1)
     only: str | None = None
     data: str | None = None
     brainweb_site: str = "https://brainweb.bic.mni.mcgill.ca/cgi/brainweb1"
     seed: int = Field(0, ge=0)
-    device: Device = "auto"
     threads: int = Field(1, ge=1)
 
     @model_validator(mode="after")

@@ -19,6 +19,7 @@ from cohortreg.geometry.image import Image, LabelMap
 from cohortreg.io.nifti import image_to_nifti, write_nifti
 from cohortreg.io.sheet import Sheet, Subject, read_sheet, write_sheet
 from cohortreg.stages.examples import stack_subject
+from cohortreg.stages.inputs import read_inputs
 from cohortreg.stages.simulation import LABELS, write_simulated
 from cohortreg.stages.training_inputs import open_training_set
 from cohortreg.stages.training_set import SPLITS, TrainingSet, check_complete, shuffled, split_of
@@ -75,9 +76,8 @@ def _from_sheet(job: dict[str, Any]) -> Cases:
     subjects = seeded_splits(sheet.subjects, job["seed"])
     inputs, spacing = open_training_set(TrainingSet(contrasts, subjects, []), source["spacing_mm"])
     for subject in subjects:
-        stack, labels = stack_subject(
-            inputs[subject.id], spacing, Settings(linear=source["linear"])
-        )
+        case, _ = read_inputs(inputs[subject.id], threads=1)
+        stack, labels = stack_subject(case, spacing, Settings(linear=source["linear"]))
         scans = {
             layout.safe_name(name): Image((image / peak).clamp(0, 1).numpy(), stack.grid)
             for name, image, peak in zip(contrasts, stack.images, stack.peaks, strict=True)

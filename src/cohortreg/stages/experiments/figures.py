@@ -40,7 +40,7 @@ def _overlays(plan: ExperimentPlan, name: str) -> None:
         (subject for subject in sheet.subjects if subject.split == "test"),
         key=lambda s: len(np.unique(read_labels(open_image(s.files["labels"])).values)),
     )
-    case, aligned = read_case(sheet, subject), {}
+    case, aligned = read_case(sheet, subject)[0], {}
     assert case.labels is not None
     for row in [
         row for row in source.rows if not row.startswith(f"{PAPERS_METHOD}-no-")

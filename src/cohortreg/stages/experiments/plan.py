@@ -11,15 +11,22 @@ from pathlib import Path
 from typing import Any, Self
 
 from cohortreg import layout
-from cohortreg.config import NETWORKS
+from cohortreg.config import NETWORKS, Training
 from cohortreg.errors import InputError
 from cohortreg.io.sheet import read_sheet
 from cohortreg.stages.experiments.config import BrainWeb, Experiments, OwnSheet, Source
-from cohortreg.stages.plan import RESULTS, REVISIONS, Plan, device_for, fingerprint, training_job
+from cohortreg.stages.plan import (
+    RESULTS,
+    REVISIONS,
+    Plan,
+    device_for,
+    fingerprint,
+    on_gpu,
+    training_job,
+)
+from cohortreg.stages.resources import Needs, Size, for_subject, for_training
 
 SHEET = "subjects.tsv"
-# Raise these whenever a simulator's cases, or the scores, change.
-DATA_REVISION, SCORE_REVISION = 1, 1
 
 
 def mean_dice(scores: Path) -> float:
@@ -66,7 +73,7 @@ class ExperimentPlan:
         if isinstance(source, OwnSheet):
             subjects = read_sheet(Path(source.sheet)).subjects
             job["files"] = fingerprint(subjects)
-        return json.dumps(job | {"seed": self.config.seed, "revision": DATA_REVISION})
+        return json.dumps(job | {"seed": self.config.seed, "revision": REVISIONS["simulators"]})
 
     def method(self, name: str, row: str) -> str:
         return self.config.datasets[name].method(row)
@@ -132,6 +139,41 @@ class ExperimentPlan:
             self.run(name, row, "test") / "scores.json" for row in self.config.datasets[name].rows
         ]
 
+    def _size(self, name: str) -> tuple[Size, list[int]]:
+        """Of one case, and the number of cases in each split."""
+        source = self.config.datasets[name]
+        if isinstance(source, OwnSheet):
+            sheet = read_sheet(Path(source.sheet))
+            cases = source.copies * len(sheet.subjects)
+            return Size.of(sheet.subjects[0], sheet.contrasts), [cases, cases // 2, cases // 2]
+        if isinstance(source, BrainWeb):
+            return Size.alike((192, 160), 3), source.cases
+        return Size.alike(source.shape, 4), source.cases
+
+    def needs(self, name: str, row: str | None = None) -> Needs:
+        """To register the cases of a split, or without a row, to go through all cases once."""
+        size, cases = self._size(name)
+        if row is None:
+            return for_subject(size).repeated(sum(cases))
+        return for_subject(size, self.method(name, row)).repeated(max(cases[1:]))
+
+    def training_needs(self, name: str, row: str, candidate: int) -> Needs:
+        (size, cases), training = (
+            self._size(name),
+            Training(**self.candidates(name, row)[candidate]),
+        )
+        gpu = on_gpu(self.config.device)
+        return for_training(size, cases[0], self.method(name, row), training, gpu)
+
+    def files(self) -> list[Path]:
+        """All that is read from outside the results."""
+        files = [Path(self.config.data).expanduser()] if self.config.data else []
+        for source in map(self.config.datasets.get, self.wanted):
+            if isinstance(source, OwnSheet):
+                subjects = read_sheet(Path(source.sheet)).subjects
+                files += [Path(source.sheet), *(f for s in subjects for f in s.files.values())]
+        return files
+
     def ceiling(self, name: str) -> Path:
         return self.root / name / "ceiling.json"
 
@@ -146,7 +188,7 @@ class ExperimentPlan:
         return f"{name} ({self.config.datasets[name].nature}; preset {self.config.name})"
 
     def config_json(self) -> str:
-        return self.config.model_dump_json(exclude={"only"})
+        return self.config.model_dump_json(exclude={"only", "container", "cuda_container"})
 
 
 def load_plan(config: Mapping[str, Any], source: str = layout.CONFIG) -> Plan | ExperimentPlan:

@@ -14,6 +14,7 @@ from cohortreg.config import Settings
 from cohortreg.evaluation.truth import score
 from cohortreg.geometry.inverse import invert
 from cohortreg.io.atomic import write_json
+from cohortreg.io.record import Record
 from cohortreg.io.sheet import Sheet, Subject, read_sheet
 from cohortreg.methods import get_method
 from cohortreg.progress import silent
@@ -21,12 +22,13 @@ from cohortreg.solvers.group import Group
 from cohortreg.stages.align import choose_device
 from cohortreg.stages.experiments.plan import mean_dice
 from cohortreg.stages.inputs import read_inputs
+from cohortreg.stages.register import versions
 from cohortreg.stages.simulation import read_truth, score_warps, write_transform
 from cohortreg.stages.training_inputs import open_subject
 
 
-def read_case(sheet: Sheet, subject: Subject) -> Case:
-    return read_inputs(open_subject(subject, sheet.contrasts), threads=1)[0]
+def read_case(sheet: Sheet, subject: Subject) -> tuple[Case, Record]:
+    return read_inputs(open_subject(subject, sheet.contrasts), threads=1)
 
 
 @torch.no_grad()
@@ -37,9 +39,10 @@ def register_split(job: dict[str, Any], sheet_file: Path, output: Path) -> None:
     settings, sheet = Settings(**job["candidates"][chosen]), read_sheet(sheet_file)
     method, device = get_method(settings.method), choose_device(settings.device)
     seconds: dict[str, float] = {}
+    records = {}
     subjects = [s for s in sheet.subjects if s.split == job["split"]][: job["cases"]]
     for subject in subjects:
-        case = read_case(sheet, subject)
+        case, records[subject.id] = read_case(sheet, subject)
         if settings.method != "joint-labels":
             case = replace(case, labels=None)
         if job["split"] == "test" and not seconds:
@@ -50,7 +53,8 @@ def register_split(job: dict[str, Any], sheet_file: Path, output: Path) -> None:
         for name, transform in zip(case.moving, transforms, strict=True):
             path = output.parent / subject.id / layout.warp_file(name)
             write_transform(transform, case.reference.grid, path)
-    write_json(output, {"candidate": chosen, "settings": settings.in_effect(), "seconds": seconds})
+    provenance = {"settings": settings.in_effect(), "versions": versions(settings.method)}
+    write_json(output, {"candidate": chosen, **provenance, "seconds": seconds, "inputs": records})
 
 
 def score_split(run: Path, sheet_file: Path, output: Path) -> None:
