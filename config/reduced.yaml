@@ -1,6 +1,6 @@
 # The experiments of Li et al. 2024, at a size that two cores finish: make reduced
-# A step of x-coreg costs twice the others', so it gets half as many. docs/experiments.md says how
-# each network's bending weight was chosen.
+# All networks train for about as long, and a step of x-coreg costs three of the others'.
+# docs/experiments.md says how each network's bending weight was chosen.
 format: 1
 name: reduced
 datasets:
@@ -17,7 +17,7 @@ datasets:
       ape:
         tune: {spacing_mm: [16, 28], bending: [1000, 10000]}
       voxelmorph: {settings: {bending: 10}}
-      x-coreg: {settings: {bending: 30, epochs: 24}}
+      x-coreg: {settings: {bending: 30, epochs: 17}}
       gmm-coregnet: {}
       joint: {}
       joint-labels: {}
@@ -35,7 +35,7 @@ datasets:
       ape:
         tune: {spacing_mm: [10, 16], bending: [20000, 60000]}
       voxelmorph: {settings: {bending: 30}}
-      x-coreg: {settings: {bending: 30, epochs: 16}}
+      x-coreg: {settings: {bending: 30, epochs: 12}}
       gmm-coregnet: {}
       gmm-coregnet-no-dispersion: {method: gmm-coregnet, settings: {dispersion: 0}}
       gmm-coregnet-no-label: {method: gmm-coregnet, settings: {label: 0}}

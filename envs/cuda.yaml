@@ -14,7 +14,7 @@ dependencies:
   - openpyxl=3.1.5
   - pandas=2.3.3
   - pillow=12.3.0
-  - pydantic=2.14.1
+  - pydantic=2.13.4
   - pyyaml=6.0.3
   - scipy=1.15.2
   - simpleitk=2.5.3

@@ -13,7 +13,13 @@ FLAVOURS = {
     "cpu": {"python": "3.12", "torch": "{}=cpu*", "antspyx": None},
     "ants": {"python": "3.12", "torch": "{}=cpu*"},
     # The newest set with CUDA that was seen to resolve.
-    "cuda": {"python": "3.13", "torch": "2.10.0=cuda*", "simpleitk": "2.5.3", "antspyx": None},
+    "cuda": {
+        "python": "3.13",
+        "torch": "2.10.0=cuda*",
+        "pydantic": "2.13.4",
+        "simpleitk": "2.5.3",
+        "antspyx": None,
+    },
 }
 
 

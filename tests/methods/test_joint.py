@@ -207,3 +207,16 @@ def test_one_wrong_scan_does_not_spoil_the_others(register, linear):
     )
     assert error_mm(result, SHOWS_2D, "good") < 0.25
     assert "wrong" in result.reason and "good" not in result.reason
+
+
+def test_labels_do_no_harm_and_a_scan_in_their_place_is_refused(register):
+    reference, moving = flat_pair()
+    plain = error_mm(register(reference, moving), SHOWS_2D)
+    tissues = phantoms.labels(FLAT)
+    dot = with_values(tissues, np.indices(FLAT[0]).sum(0) == 100, np.uint8)
+    for labels in (tissues, dot):
+        result = register(reference, moving, labels=labels, method="joint-labels")
+        assert error_mm(result, SHOWS_2D) < plain + 0.01
+    with pytest.raises(InputError, match="past the limit of 256"):
+        whole = with_values(reference, reference.get_fdata(), np.int16)
+        register(reference, moving, labels=whole, method="joint-labels")

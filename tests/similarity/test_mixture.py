@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_normal
 from sklearn.metrics import mutual_info_score
 
-from cohortreg.similarity import mixture_evidence
 from cohortreg.similarity.mixture import SMALLEST_DEVIATION, IntensityPrior, class_posterior, pooled
+from cohortreg.similarity.mixture_evidence import mixture_evidence
 from cohortreg.similarity.parzen import information, parzen
 from cohortreg.similarity.samples import Samples
 
@@ -56,13 +56,13 @@ def test_the_solvers_evidence_is_the_gradient_of_the_cross_entropy():
     slopes = torch.tensor(np.random.default_rng(0).normal(size=(20, 2, 2, 30))).float()
     by_patch = values.view(3, 20, 30).transpose(0, 1)
     samples = Samples(by_patch, slopes, torch.ones_like(by_patch))
-    found = mixture_evidence.mixture_evidence(samples, membership[:3].view(3, 20, 30))
+    found = mixture_evidence(samples, membership[:3].view(3, 20, 30), 0.3)
 
     prior, shifts = IntensityPrior.of(values, membership), torch.zeros(20, 2, 2, requires_grad=True)
     moved = torch.cat([by_patch[:, :1], by_patch[:, 1:] + (slopes * shifts[..., None]).sum(2)], 1)
     _, log_densities = prior.standardised(moved.transpose(0, 1).flatten(1))
     (-(class_posterior(log_densities, prior.counts.float()) * membership).sum()).backward()
-    expected = mixture_evidence.WEIGHT * shifts.grad.flatten(1)
+    expected = 0.3 * shifts.grad.flatten(1)
     np.testing.assert_allclose(found.gradient, expected, rtol=1e-3, atol=1e-3)
     assert torch.linalg.eigvalsh(found.curvature).min() > -1e-3
 

@@ -107,6 +107,12 @@ def test_a_study_trains_its_network_and_skips_subjects_that_it_cannot_take(comma
     plan = run(command, tmp_path, config | {"training": TINY}, "--dry-run")
     assert "subject=new" in plan and "rule train" not in plan and "subject=s0" not in plan
 
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "s0/T2.nii").write_text("no scan")
+    (tmp_path / "broken/config.yaml").write_text("sheet: ../subjects.tsv\nmethods: [voxelmorph]")
+    assert command("run", tmp_path / "broken").returncode == 1
+    assert "s0/T2.nii" in read(tmp_path / "broken/results/summary.tsv")["reason"][1]
+
     config["sheet"] = str(tmp_path / "subjects.tsv")
     config["models"] = {"gmm-coregnet": str(tmp_path / "results/models/gmm-coregnet.npz")}
     assert not Plan.load(config).trained

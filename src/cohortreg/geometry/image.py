@@ -5,7 +5,10 @@ from typing import Self
 
 import numpy as np
 
+from cohortreg.errors import InputError
 from cohortreg.geometry.grid import Grid
+
+MOST_STRUCTURES = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,3 +51,13 @@ class Image(Raster):
 
 class LabelMap(Raster):
     """Integer ids, resampled by nearest neighbour. A mask is a label map of 0 and 1."""
+
+    def structures(self) -> np.ndarray:
+        """The ids, for a method that models each of them."""
+        ids = np.unique(self.values)
+        if len(ids) > MOST_STRUCTURES:
+            raise InputError(
+                f"{self.source}: has {len(ids)} labels, past the limit of {MOST_STRUCTURES}; "
+                "merge some, or check that it is a label map"
+            )
+        return ids

@@ -24,6 +24,8 @@ class Level:
         global_term: use mutual information.
         local_term: use the local Gaussian, which needs larger patches.
         distrust: the evidence is divided by this, as neighbouring patches share their errors.
+        mixture: the weight of the labels' term, if there are any. They are coarser than
+            intensities, so across a head more of it adds error.
     """
 
     spacing: float
@@ -32,6 +34,7 @@ class Level:
     global_term: bool = True
     local_term: bool = True
     distrust: float = 1.0
+    mixture: float = 0.04
 
 
 def linear_levels(region: Grid) -> tuple[Level, Level, Level]:
@@ -85,5 +88,6 @@ def for_spread(levels: list[Level], spread: float) -> list[Level]:
             blur=finest.blur * (1 - sparsity),
             distrust=finest.distrust * 3**sparsity,
             global_term=sparsity > 0.5,
+            mixture=max(finest.mixture, 0.3 * sparsity),
         ),
     ]

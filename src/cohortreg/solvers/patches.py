@@ -167,7 +167,8 @@ class Patches:
         samples = self.samples(linears, shifts)
         terms = [mutual_information(samples, groupwise)] if self._level.global_term else []
         terms += [local_gaussian(samples)] if self._level.local_term else []
-        terms += [mixture_evidence(samples, structures.at(self.points))] if structures else []
+        if structures:
+            terms += [mixture_evidence(samples, structures.at(self.points), self._level.mixture)]
         matrices = [p.slope_matrix(m) for p, m in zip(self._moving, linears, strict=True)]
         to_mm = torch.block_diag(*(as_tensor(m, self.points.device) for m in matrices))
         return sum(terms[1:], terms[0]).in_terms_of(to_mm)

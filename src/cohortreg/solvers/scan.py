@@ -119,11 +119,12 @@ class Structures:
 
     def __init__(self, labels: LabelMap, device: torch.device) -> None:
         self._grid, self._labels = labels.grid, torch.from_numpy(labels.values.copy()).to(device)
+        self._ids = torch.from_numpy(labels.structures()).to(device)
 
     def at(self, points: Tensor) -> Tensor:
-        """(structures, ...) memberships of (d, ...) points, for the structures that they meet."""
+        """(structures, ...) memberships of (d, ...) points."""
         found = nearest(self._labels, transform_points(self._grid.world_to_index, points))
-        return (found == found.unique().view(-1, *[1] * found.ndim)).float()
+        return (found == self._ids.view(-1, *[1] * found.ndim)).float()
 
 
 def box(grid: Grid, first: np.ndarray, last: np.ndarray) -> Grid:

@@ -14,7 +14,7 @@ from cohortreg.case import Case
 from cohortreg.cohort import Cohort
 from cohortreg.config import Settings
 from cohortreg.errors import InputError
-from cohortreg.geometry.image import LabelMap
+from cohortreg.geometry.image import MOST_STRUCTURES, LabelMap
 from cohortreg.geometry.resample import resample
 from cohortreg.io.atomic import atomic_file, write_json
 from cohortreg.io.record import Record
@@ -29,7 +29,6 @@ from cohortreg.stages.inputs import Inputs, read_inputs
 from cohortreg.stages.plan import REVISIONS, digest, fingerprint
 from cohortreg.stages.training_set import TrainingSet
 
-MOST_STRUCTURES = 256
 CENTRES = 256
 # As a share of the typical intensity.
 ANATOMY = 0.3
@@ -52,13 +51,9 @@ def stack_subject(
 
 def _write_example(stem: Path, stack: Stack, labels: LabelMap) -> dict[str, Any]:
     counted = stack.counted.numpy()
-    structures, counts = np.unique(labels.values[counted], return_counts=True)
-    if len(structures) > MOST_STRUCTURES:
-        raise InputError(
-            f"{labels.source}: has {len(structures)} labels, past the limit of {MOST_STRUCTURES}; "
-            "merge some, or check that it is a label map"
-        )
+    structures = labels.structures()
     classes = np.where(counted, structures.searchsorted(labels.values), UNCOUNTED)
+    counts = np.bincount(classes[counted], minlength=len(structures))
     # Half precision keeps three digits, which is finer than any scan's noise.
     images = stack.images.clamp(-1e4, 1e4).half().numpy()
     for kind, array in (("images", images), ("classes", classes.astype(np.int16, order="C"))):

@@ -4,6 +4,7 @@ import json
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from cohortreg import layout
 from cohortreg.evaluation.cohort import flag_outliers
@@ -18,13 +19,20 @@ from cohortreg.stages.plan import RESULTS, Plan, log_file, result_folder, scores
 LISTED = 10
 
 
-def failure_reason(method: str, folder: str) -> str:
-    log = log_file(method, folder)
+def _reason_in(log: Path) -> str:
     if not log.exists():
         return "was not run; run the study again"
     lines = log.read_text(errors="replace").splitlines()
     errors = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
     return " | ".join(errors) or f"was stopped, perhaps for lack of memory or time; see {log}"
+
+
+def failure_reason(plan: Plan, method: str, folder: str) -> str:
+    if method in plan.trained and not (RESULTS / "examples" / layout.EXAMPLES).exists():
+        return "preparing to train: " + _reason_in(RESULTS / "logs" / "prepare.log")
+    if method in plan.trained and not Path(str(plan.model(method))).exists():
+        return "training: " + _reason_in(RESULTS / "logs" / "train" / f"{method}.log")
+    return _reason_in(log_file(method, folder))
 
 
 def outcomes(plan: Plan) -> list[Outcome]:
@@ -38,7 +46,7 @@ def _own_outcomes(plan: Plan) -> Iterator[Outcome]:
             if reason := plan.skip_reason(folder, method):
                 yield Outcome(subject.id, method, "skipped", reason)
             elif not (result / layout.RECORD).exists():
-                yield Outcome(subject.id, method, "failed", failure_reason(method, folder))
+                yield Outcome(subject.id, method, "failed", failure_reason(plan, method, folder))
             else:
                 record = read_record(result)
                 known = (
