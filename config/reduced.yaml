@@ -17,7 +17,7 @@ datasets:
       ape:
         tune: {spacing_mm: [16, 28], bending: [1000, 10000]}
       voxelmorph: {settings: {bending: 10}}
-      x-coreg: {settings: {bending: 30, epochs: 17}}
+      x-coreg: {settings: {bending: 8, epochs: 17}}
       gmm-coregnet: {}
       joint: {}
       joint-labels: {}
@@ -35,7 +35,7 @@ datasets:
       ape:
         tune: {spacing_mm: [10, 16], bending: [20000, 60000]}
       voxelmorph: {settings: {bending: 30}}
-      x-coreg: {settings: {bending: 30, epochs: 12}}
+      x-coreg: {settings: {bending: 8, epochs: 12}}
       gmm-coregnet: {}
       gmm-coregnet-no-dispersion: {method: gmm-coregnet, settings: {dispersion: 0}}
       gmm-coregnet-no-label: {method: gmm-coregnet, settings: {label: 0}}

@@ -42,7 +42,9 @@ class Strict(BaseModel):
     def _explain(cls, mistake: Mapping[str, Any]) -> str:
         key = ".".join(map(str, mistake["loc"]))
         if mistake["type"] == "extra_forbidden":
-            near = difflib.get_close_matches(mistake["loc"][-1], _keys(Strict), n=1)
+            *within, typed = mistake["loc"]
+            known = _keys(Strict) - {typed} if within else cls.model_fields
+            near = difflib.get_close_matches(typed, known, n=1)
             return f"{key} is not a setting; " + (
                 f"did you mean {near[0]}?" if near else "remove it"
             )

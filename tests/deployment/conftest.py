@@ -8,8 +8,15 @@ from phantoms import COARSE_FLAT, write_cohort
 
 
 @pytest.fixture(scope="session")
-def checkout():
-    return Path(__file__).parents[2]
+def checkout(tmp_path_factory, call):
+    """A fresh clone of the working tree, whether or not that is committed."""
+    folder = tmp_path_factory.mktemp("repository")
+    call("git", "init", "--bare", folder / "bare")
+    git = ["git", "--git-dir", folder / "bare", "--work-tree", Path(__file__).parents[2]]
+    call(*git, "add", "--all")
+    call(*git, "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "Test")
+    call("git", "clone", folder / "bare", folder / "clone")
+    return folder / "clone"
 
 
 @pytest.fixture(scope="session")

@@ -78,6 +78,10 @@ def test_experiments_run_from_scans_to_tables_and_figures(command, tmp_path):
     tested = metrics.query("dataset == 'own' and metric == 'dice'")["case"]
     assert set(tested) == set(cases.query("split == 'test'")["subject"])
 
+    run(command, tmp_path, config, "--report", "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "necks-dice.tsv" in page and "own-contours.png" in page
+
     assert "Nothing to be done" in run(command, tmp_path, config)
     own["rows"]["gmm-coregnet-no-label"]["settings"]["bending"] = 5
     plan = run(command, tmp_path, config, "--dry-run")

@@ -20,6 +20,8 @@ import yaml
 from phantoms import FLAT, error_mm, moved_by, rigid, save, scan
 
 import cohortreg
+from cohortreg.config import Workflow
+from cohortreg.stages.containers import apptainer_variables
 
 ROOT = Path(__file__).parents[2]
 SHOWS = moved_by(rigid((0, 0, 5), (3, -2, 0)), bend_mm=1.5, flat=True)
@@ -132,6 +134,19 @@ def test_the_conda_environments_follow_pyproject():
     assert written == {name: script["environment"](name) for name in script["FLAVOURS"]}, (
         "make envs"
     )
+
+
+def test_a_container_is_given_a_few_folders_that_hold_every_scan(tmp_path, monkeypatch):
+    for name in ("study", "scans/a", "scans/b"):
+        (tmp_path / name).mkdir(parents=True)
+    (tmp_path / "scans/b/link.nii").symlink_to("/srv/annex/objects/1.nii")
+    monkeypatch.chdir(tmp_path / "study")
+    monkeypatch.setenv("APPTAINER_BIND", "/own")
+    files = [Path("../scans/a/t1.nii"), Path("../scans/b/link.nii")]
+    found = apptainer_variables(Workflow(container="cpu.sif"), files)
+    assert found == {"APPTAINER_BIND": f"/own,/srv/annex/objects,{tmp_path}/scans"}
+    with pytest.raises(cohortreg.InputError, match="set cuda_container"):
+        apptainer_variables(Workflow(container="cpu.sif", device="cuda"), files)
 
 
 def test_a_killed_job_is_reported_and_a_killed_run_resumes(command, tmp_path):

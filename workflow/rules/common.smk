@@ -14,8 +14,8 @@ import cohortreg
 from cohortreg.config import Workflow
 from cohortreg.cpus import usable_threads
 from cohortreg.errors import InputError
-from cohortreg.stages.experiments.plan import load_plan
 from cohortreg.stages.containers import apptainer_variables
+from cohortreg.stages.experiments.plan import load_plan
 from cohortreg.stages.plan import REVISIONS, device_for, on_gpu, threads_for
 
 deployed = workflow.deployment_settings.deployment_method

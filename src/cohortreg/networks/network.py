@@ -53,7 +53,7 @@ class Network(nn.Module, ABC):
     def precision(self, device: torch.device) -> torch.autocast:
         """For the convolutions alone: fields and losses need every digit."""
         asked = self.settings.precision
-        # Asking a CPU for bfloat16 is slower on most, and would make results depend on the model.
+        # Most CPUs only emulate bfloat16, which is slower than float32.
         suits = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         enabled = self.training and (asked == "bfloat16" or (asked == "auto" and suits))
         return torch.autocast(device.type, torch.bfloat16, enabled)

@@ -16,6 +16,10 @@ STANDARDS = ("identity", PAPERS_METHOD, "joint")
 Row = dict[str, object]
 
 
+def is_ablation(row: str) -> bool:
+    return row.startswith(f"{PAPERS_METHOD}-no-")
+
+
 def fixed(value: float, digits: int) -> object:
     """A number that keeps its trailing zeros, and is still no text to a spreadsheet."""
     return Decimal(f"{value:.{digits}f}") if value == value else ""
@@ -136,7 +140,7 @@ class Comparison:
         )
 
     def tables(self) -> dict[str, Table]:
-        ablated = [method for method in self.methods if method.startswith(f"{PAPERS_METHOD}-no-")]
+        ablated = [method for method in self.methods if is_ablation(method)]
         whole = [method for method in self.methods if method not in ablated]
         tables = {
             "dice": self.dice(whole or ablated, "registration"),

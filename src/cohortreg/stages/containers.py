@@ -22,11 +22,9 @@ def bind_list(paths: Iterable[Path]) -> str:
             folder = place if place.is_dir() else place.parent
             by_root[folder.parts[: 1 + SHALLOWEST]].add(folder)
     folders = sorted(os.path.commonpath(folders) for folders in by_root.values())
-    for folder in folders:
-        if {",", ":"} & set(folder):
-            raise InputError(
-                f"{folder}: Apptainer cannot mount a name with , or : in it; rename it"
-            )
+    for name in folders:
+        if {",", ":"} & set(name):
+            raise InputError(f"{name}: Apptainer cannot mount a name with , or : in it; rename it")
     return ",".join(folders)
 
 

@@ -60,8 +60,9 @@ def fit(
     # These bring torch, which bad input should not have to wait for.
     from cohortreg.report.curves import draw_losses
     from cohortreg.stages.align import choose_device, torch_threads
-    from cohortreg.stages.examples import Examples, prepare
+    from cohortreg.stages.examples import Examples
     from cohortreg.stages.intensity_prior import learn_prior
+    from cohortreg.stages.prepare import prepare
     from cohortreg.stages.train import train
 
     choose_device(device)

@@ -72,7 +72,7 @@ def prepare_dataset(threads: int, sheet: str, manifest: str) -> None:
 
 
 def _prepare(folder: Path, chosen: TrainingSet, spacing: float | None, settings: Settings) -> None:
-    from cohortreg.stages.examples import prepare
+    from cohortreg.stages.prepare import prepare
     from cohortreg.stages.training_inputs import open_training_set
 
     prepare(folder, chosen, *open_training_set(chosen, spacing), settings)

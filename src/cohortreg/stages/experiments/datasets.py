@@ -18,8 +18,8 @@ from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.image import Image, LabelMap
 from cohortreg.io.nifti import image_to_nifti, write_nifti
 from cohortreg.io.sheet import Sheet, Subject, read_sheet, write_sheet
-from cohortreg.stages.examples import stack_subject
 from cohortreg.stages.inputs import read_inputs
+from cohortreg.stages.prepare import stack_subject
 from cohortreg.stages.simulation import LABELS, write_simulated
 from cohortreg.stages.training_inputs import open_training_set
 from cohortreg.stages.training_set import SPLITS, TrainingSet, check_complete, shuffled, split_of

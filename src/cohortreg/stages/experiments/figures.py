@@ -15,7 +15,7 @@ from cohortreg.methods.network import load_network
 from cohortreg.networks.batch import Cutter, warp_moving
 from cohortreg.networks.gmm_coregnet import GmmCoRegNet
 from cohortreg.networks.tiles import predict
-from cohortreg.report.comparison import PAPERS_METHOD
+from cohortreg.report.comparison import PAPERS_METHOD, is_ablation
 from cohortreg.report.curves import draw_losses
 from cohortreg.report.mixture import draw_mixture
 from cohortreg.report.overlays import draw_overlays
@@ -42,9 +42,7 @@ def _overlays(plan: ExperimentPlan, name: str) -> None:
     )
     case, aligned = read_case(sheet, subject)[0], {}
     assert case.labels is not None
-    for row in [
-        row for row in source.rows if not row.startswith(f"{PAPERS_METHOD}-no-")
-    ] or source.rows:
+    for row in [row for row in source.rows if not is_ablation(row)] or source.rows:
         folder = plan.run(name, row, "test") / subject.id
         aligned[row] = {
             contrast: resample(
