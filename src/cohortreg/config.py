@@ -91,6 +91,7 @@ class Training(Strict):
     spacing_mm: Number | None = Field(default=None, gt=0)
     patch_voxels: int | None = Field(default=None, ge=16, le=512, multiple_of=PATCH_MULTIPLE)
     mirror: bool = True
+    jitter_voxels: int = Field(default=0, ge=0, le=16)
     background: bool = True
     bending: Number = Field(default=100.0, ge=0)
     dispersion: Number = Field(default=2.0, ge=0)

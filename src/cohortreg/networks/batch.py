@@ -9,6 +9,7 @@ from torch import Tensor
 
 from cohortreg.cohort import Cohort
 from cohortreg.geometry.sampling import warp
+from cohortreg.geometry.separable import as_tensor
 
 UNCOUNTED = -1
 # Histograms take a tenth of the voxels, but need this many.
@@ -97,10 +98,20 @@ class Cutter:
         membership = found == wanted.view(-1, *[1] * found.ndim)
         return unit_range(values.float(), self.cohort.ceilings), membership.float(), shares
 
-    def batch(self, examples: Sequence[Example], rng: np.random.Generator, mirror: bool) -> Batch:
+    def batch(
+        self,
+        examples: Sequence[Example],
+        rng: np.random.Generator,
+        mirror: bool = False,
+        jitter: int = 0,
+    ) -> Batch:
         patches = []
         for example in examples:
             images, membership, shares = self.patch(example, self.corner(example, rng).tolist())
+            if jitter:
+                shifts = rng.integers(-jitter, jitter + 1, (1, len(images) - 1, len(self.shape)))
+                fields = as_tensor(shifts, self.device).view(*shifts.shape, *[1] * len(self.shape))
+                images = warp_moving(images[None], fields.expand(*shifts.shape, *self.shape))[0]
             axes = [1 + axis for axis in range(len(self.shape)) if mirror and rng.random() < 0.5]
             patches.append((images.flip(axes), membership.flip(axes), shares))
         voxels = int(np.prod(self.shape))

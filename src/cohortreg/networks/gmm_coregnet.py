@@ -1,5 +1,6 @@
 """GMM-CoRegNet's loss (Li et al. 2024, Eq. 5–9), with means over voxels in place of sums."""
 
+import copy
 from collections.abc import Iterable
 
 import torch
@@ -59,19 +60,25 @@ class GmmCoRegNet(StackedUNet):
     def intensity_prior(self) -> IntensityPrior:
         return IntensityPrior(self.counts, self.means, self.covariances)
 
-    def adopt(self, prior: IntensityPrior) -> None:
+    def start_from(self, prior: IntensityPrior) -> None:
+        """Validation keeps this first prior: a refreshed one is sharper, and its losses higher."""
+        self._adopt(prior)
+        self._yardstick = copy.deepcopy(self.intensity_prior)
+
+    def _adopt(self, prior: IntensityPrior) -> None:
         """Take its components, but keep any that it has hardly seen: patches can miss one."""
         seen = prior.counts.to(self.counts) > self.counts.clamp(max=10 * self.contrasts)
         for name, values in vars(prior).items():
             getattr(self, name)[seen] = values.to(self.counts)[seen]
 
     def refresh(self, batches: Iterable[Batch]) -> None:
-        self.adopt(pooled((warp_moving(b.images, self(b.images)), b.membership) for b in batches))
+        self._adopt(pooled((warp_moving(b.images, self(b.images)), b.membership) for b in batches))
 
     def losses(self, batch: Batch, turn: int | None = None) -> dict[str, Tensor]:
         fields = self(batch.images)
         values, membership = warp_moving(batch.images, fields).flatten(2), batch.membership
-        _, log_densities = self.intensity_prior.standardised(values)
+        prior = self.intensity_prior if self.training else self._yardstick
+        _, log_densities = prior.standardised(values)
         log_posterior = class_posterior(log_densities, batch.shares)
         posterior = probability(log_posterior).view_as(membership)
         return {

@@ -59,14 +59,16 @@ class Feed:
         order = self._rng(ORDER, epoch).permutation(len(self.training))
         chosen = order.take(within * settings.batch + np.arange(settings.batch), mode="wrap")
         examples = [self.training[number] for number in chosen]
-        return self.cutter.batch(examples, self._rng(STEP, step), settings.mirror)
+        return self.cutter.batch(
+            examples, self._rng(STEP, step), settings.mirror, settings.jitter_voxels
+        )
 
     def _one_by_one(
         self, examples: Sequence[Example], fewest: int, purpose: int
     ) -> Iterator[Batch]:
         rng = self._rng(purpose, 0)
         for number in range(math.ceil(fewest / len(examples)) * len(examples)):
-            yield self.cutter.batch([examples[number % len(examples)]], rng, mirror=False)
+            yield self.cutter.batch([examples[number % len(examples)]], rng)
 
     def for_refresh(self) -> Iterator[Batch]:
         return self._one_by_one(self.training, FEWEST_IN_EPOCH, REFRESH)

@@ -28,11 +28,11 @@ def _feed(method: str, examples: Examples, training: Training, prior: Path, devi
         if len(structures) < 2:
             raise InputError(f"{method} needs two structures or more in view of all the scans")
         cohort = replace(cohort, structures=structures)
-    network = make_network(method, cohort, training)
+    network = make_network(method, cohort, training).to(choose_device(device))
     if isinstance(network, GmmCoRegNet):
-        network.adopt(read_prior(prior, cohort.structures))
-    cutter = Cutter(cohort, network.patch, choose_device(device))
-    return Feed(examples.training, examples.validation, cutter, network.to(cutter.device))
+        network.start_from(read_prior(prior, cohort.structures))
+    cutter = Cutter(cohort, network.patch, network.moments.device)
+    return Feed(examples.training, examples.validation, cutter, network)
 
 
 def train(
