@@ -105,7 +105,7 @@ def test_every_parameter_gets_a_finite_gradient(method, dim, contrasts, precisio
         awkward_batch(cohort),
     )
     if method == "gmm-coregnet":
-        network.adopt(pooled([(batch.images, batch.membership)]))
+        network.start_from(pooled([(batch.images, batch.membership)]))
     for turn, _ in enumerate(network.turns()):
         sum(network.losses(batch, turn).values()).backward()
     assert all(p.grad.isfinite().all() for p in network.parameters())
@@ -121,7 +121,8 @@ def test_a_gpu_finds_the_cpus_losses(method):
             make_network(method, cohort, Training()).to(device),
             awkward_batch(cohort, device),
         )
-        network.refresh([batch])
+        if method == "gmm-coregnet":
+            network.start_from(pooled([(batch.images, batch.membership)]))
         found.append({name: float(x) for name, x in network.losses(batch, 0).items()})
     assert found[1] == pytest.approx(found[0], rel=0.05, abs=0.01)
 
@@ -129,10 +130,37 @@ def test_a_gpu_finds_the_cpus_losses(method):
 def test_a_refresh_keeps_a_component_that_its_patches_missed():
     cohort = cohort_of(2, 2)
     network, batch = make_network("gmm-coregnet", cohort, Training()), awkward_batch(cohort)
-    network.adopt(pooled([(torch.full((1, 2, 400), 0.9), torch.eye(4).repeat(1, 100)[None])]))
+    network.start_from(pooled([(torch.full((1, 2, 400), 0.9), torch.eye(4).repeat(1, 100)[None])]))
     with torch.no_grad():
         network.refresh([batch])
     assert network.means[:, 0].tolist() == pytest.approx([0, 0.5, 0.9, 0.9], abs=0.1)
+
+
+def test_a_refresh_changes_the_training_loss_and_not_the_validation_loss():
+    cohort = cohort_of(2, 2)
+    network, batch = make_network("gmm-coregnet", cohort, Training()), awkward_batch(cohort)
+    network.start_from(pooled([(batch.images.flip(2, 3), batch.membership)]))
+
+    @torch.no_grad()
+    def losses():
+        return [float(network.train(mode).losses(batch)["similarity"]) for mode in (True, False)]
+
+    before = losses()
+    with torch.no_grad():
+        network.refresh([batch])
+    assert losses()[0] < 0.5 * before[0] and losses()[1] == before[1]
+
+
+def test_jitter_shifts_each_moving_scan_by_whole_voxels_and_nothing_else():
+    cohort, images = cohort_of(2, 3), np.zeros((3, 16, 16), "f4")
+    images[:, 8, 8] = 1
+    example = Example(images, images[0].astype("i2"), [0, 1], [255, 1], np.array([[8, 8]]))
+    cutter = Cutter(cohort, (16, 16), torch.device("cpu"))
+    batch = cutter.batch([example] * 40, np.random.default_rng(0), jitter=2)
+    places = (batch.images > 0.99).nonzero()[:, 2:].view(40, 3, 2) - 8
+    assert not places[:, 0].any() and batch.membership[:, 1, 8, 8].all()
+    assert places[:, 1:].unique().tolist() == [-2, -1, 0, 1, 2]
+    assert (places[:, 1] != places[:, 2]).any()
 
 
 @given(st.lists(st.integers(8, 100), min_size=2, max_size=2))

@@ -80,7 +80,7 @@ def test_the_rigid_stage_comes_first_on_finer_scans_of_another_size(network):
     assert error_mm(result, lambda p: SHOWS["T2"](moved_by(np.linalg.inv(away))(p)), "T2") < 1.3
 
 
-def test_a_model_describes_itself_and_its_prior_tightens(model):
+def test_a_model_describes_itself_and_its_training(model):
     with np.load(model, allow_pickle=False) as archive:
         description = json.loads(archive["description"].item())
     assert (description["format"], description["method"]) == (1, "gmm-coregnet")
