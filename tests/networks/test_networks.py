@@ -139,7 +139,7 @@ def test_a_refresh_keeps_a_component_that_its_patches_missed():
 def test_a_refresh_changes_the_training_loss_and_not_the_validation_loss():
     cohort = cohort_of(2, 2)
     network, batch = make_network("gmm-coregnet", cohort, Training()), awkward_batch(cohort)
-    network.start_from(pooled([(batch.images.flip(2, 3), batch.membership)]))
+    network.start_from(pooled([(1 - batch.images, batch.membership)]))
 
     @torch.no_grad()
     def losses():

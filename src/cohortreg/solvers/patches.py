@@ -175,6 +175,8 @@ class Patches:
 
     def spread(self, linears: Sequence[np.ndarray]) -> float:
         """The smallest share of the patches in view that holds four fifths of the evidence."""
+        if not len(self.active):
+            return 1
         weights = self.samples(linears).weights
         in_view = (weights[:, :1] * weights[:, 1:]).sum(2).amax(1) > 0.5 * weights[:, 0].sum(1)
         if not in_view.any():
