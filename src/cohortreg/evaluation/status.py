@@ -10,6 +10,8 @@ LEAST_MATCH = 0.31
 # A mean deformation of this share of the anatomy can force a fair match on the wrong anatomy.
 LARGE_DEFORMATION, LEAST_FORCED_MATCH = 0.02, 0.5
 MIRROR_MARGIN = 0.05
+# Of the linear stage's match. A network that is undertrained or misapplied keeps less.
+LEAST_MATCH_KEPT = 0.8
 
 
 def concerns(name: str, figures: Mapping[str, float]) -> list[str]:
@@ -22,6 +24,11 @@ def concerns(name: str, figures: Mapping[str, float]) -> list[str]:
         figures["match_linear"] + MIRROR_MARGIN, 0.7 * match, 0.15
     ):
         found.append(f"{name} fits better with left and right swapped; check its orientation")
+    elif figures["match_linear"] > max(LEAST_MATCH, match / LEAST_MATCH_KEPT):
+        found.append(
+            f"deforming {name} made its match worse ({figures['match_linear']:.2f} to "
+            f"{match:.2f}); use the joint or the linear method"
+        )
     elif match < LEAST_MATCH:
         found.append(
             f"the detail of {name} does not match the reference ({match:.2f}, under "

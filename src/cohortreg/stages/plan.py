@@ -31,7 +31,7 @@ REVISIONS = {
     "voxelmorph": 1,
     "x-coreg": 1,
     "ape": 1,
-    "syn": 1,
+    "syn": 2,
     "identity": 1,
     "examples": 1,
     "simulators": 1,
