@@ -77,8 +77,9 @@ def for_subject(size: Size, method: str = "joint") -> Needs:
 
 
 def for_training(size: Size, subjects: int, method: str, training: Training, gpu: bool) -> Needs:
-    voxels = math.prod(training.patch(size.shape))
-    weight = (len(size.shape) - 1) * (1 + (method == "x-coreg") * (1 + len(size.moving)) / 2)
+    # A voxel of a volume costs about twice what a pixel does.
+    voxels = math.prod(training.patch(size.shape)) * (len(size.shape) - 1)
+    microseconds = 8 * (1 + (method == "x-coreg") * len(size.moving) / 2) / (10 if gpu else 1)
     patches = training.epochs * max(subjects, FEWEST_IN_EPOCH)
-    minutes = 8e-6 / 60 * weight * voxels * patches
-    return Needs(3e-3 * weight * voxels * training.batch, minutes / 10 if gpu else minutes)
+    megabytes = 1.5e-3 * (1 + len(size.moving) / 8) * voxels * training.batch
+    return Needs(megabytes, microseconds * voxels * patches / 60e6)
