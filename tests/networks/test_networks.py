@@ -191,7 +191,12 @@ def test_muon_takes_the_steps_of_torchs_own():
 
 @pytest.mark.parametrize(
     ("losses", "expected"),
-    [(np.exp(-np.arange(30) / 3), False), (-np.arange(30.0), True), (np.ones(30), True)],
+    [
+        (np.exp(-np.arange(30) / 3), False),
+        (-np.arange(30.0), True),
+        (np.ones(30), True),
+        ([99, *-np.arange(29.0) / 30], True),
+    ],
 )
 def test_a_falling_or_never_moving_loss_is_undertrained(losses, expected):
     assert undertrained([{"validation": loss} for loss in losses]) == expected

@@ -21,8 +21,8 @@ TURN_STEPS = 5
 CHECKS = 40
 CHECKPOINT_SECONDS = 5
 FEWEST_VALIDATED = 24
-# Still improving, if the last third of training brought this share of all that was gained.
-STILL_IMPROVING = 0.03
+# Still improving, if the last third of training brought this share of the last two's gain.
+STILL_IMPROVING = 0.1
 ORDER, STEP, REFRESH, VALIDATION = range(4)
 
 History = list[dict[str, float]]
@@ -30,8 +30,10 @@ History = list[dict[str, float]]
 
 
 def undertrained(history: History) -> bool:
+    """The first third is left out: its fall would dwarf all that follows."""
     best = np.minimum.accumulate([check["validation"] for check in history])
-    return bool(best[2 * (len(best) - 1) // 3] - best[-1] >= STILL_IMPROVING * (best[0] - best[-1]))
+    since_first, since_second = (best[n * (len(best) - 1) // 3] - best[-1] for n in (1, 2))
+    return bool(since_second > STILL_IMPROVING * since_first or best[-1] == best[0])
 
 
 @dataclass(frozen=True)

@@ -34,10 +34,10 @@ def _files(plan: ExperimentPlan, name: str, kind: str) -> list[Path]:
 
 
 def _overlays(plan: ExperimentPlan, name: str) -> None:
-    """Of the first test case with the most structures: no method's result enters the choice."""
+    """Of the last test case with the most structures: no method's result enters the choice."""
     sheet, source = read_sheet(plan.sheet(name)), plan.config.datasets[name]
     subject = max(
-        (subject for subject in sheet.subjects if subject.split == "test"),
+        (subject for subject in sheet.subjects[::-1] if subject.split == "test"),
         key=lambda s: len(np.unique(read_labels(open_image(s.files["labels"])).values)),
     )
     case, aligned = read_case(sheet, subject)[0], {}
