@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: demo reduced paper install test test-deployment envs lint format benchmark
+.PHONY: demo reduced paper gpu install test test-deployment envs lint format benchmark
 
 install: $(READY)
 
@@ -15,7 +15,13 @@ ONLY := $(if $(findstring /,$(TARGET)),,$(TARGET))
 reduced paper: $(READY)
 	$(BIN)/snakemake $(filter-out $(ONLY),$(TARGET)) --cores all --quiet rules host reason \
 		--configfile config/$@.yaml --config format=1 \
-		$(if $(ONLY),"only=$(ONLY)") $(if $(REDUCED_DATA),"data=$(REDUCED_DATA)")
+		$(if $(DEVICE),"device=$(DEVICE)") $(if $(ONLY),"only=$(ONLY)") $(if $(REDUCED_DATA),"data=$(REDUCED_DATA)")
+
+# On a machine with a GPU: check it against the CPU, time it, and run the paper preset on it.
+gpu: $(READY)
+	$(BIN)/python scripts/gpu_speed.py results/gpu
+	$(BIN)/pytest tests/test_gpu.py
+	$(MAKE) paper DEVICE=cuda
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses auto --dist loadfile

@@ -4,12 +4,14 @@ channels:
 dependencies:
   - python=3.12
   - charset-normalizer=3.5.2
+  - contourpy=1.3.3
   - h5py=3.16.0
   - python-isal=1.8.0
   - jinja2=3.1.6
   - matplotlib-base=3.11.2
   - nibabel=5.4.2
   - nilearn=0.13.1
+  - numba=0.68.0
   - numpy=2.3.5
   - openpyxl=3.1.5
   - pandas=2.3.3

@@ -8,15 +8,17 @@ import json
 
 import numpy as np
 import pytest
+from learners import feed_for
 from phantoms import COARSE_FLAT, FLAT, labels, moved_by, rigid, scan, write_cohort
 
 import cohortreg
-from cohortreg.config import NETWORKS
+from cohortreg.config import NETWORKS, PRIORS
 from cohortreg.data import carotid, icbm
 from cohortreg.data.misalign import misalign_group, random_ffd
 from cohortreg.data.simulated import subject_rng
 from cohortreg.evaluation.truth import score
 from cohortreg.geometry.transforms import Linear
+from cohortreg.methods.prior_mean import load_priors
 from cohortreg.stages.plan import REVISIONS
 
 RECORDED = {
@@ -48,6 +50,24 @@ RECORDED = {
         6.249,
     ],
     ("x-coreg", 1): [40.281, 40.076, 39.338, -1.604, 0.69, -2.583, -0.339, -1.206, -0.803, 6.234],
+    ("pyramid-net", 1): [
+        97.652,
+        25.434,
+        18.31,
+        -2.158,
+        0.646,
+        -2.791,
+        -0.618,
+        -1.663,
+        -0.565,
+        6.069,
+    ],
+    ("mrf", 1): [-2.21, 2.882, -2.392, -0.836, -1.927, -1.735, 7.281],
+    ("mrf-prior", 1): [-2.177, 2.642, -2.446, -0.558, -2.006, -1.528, 7.255],
+    ("joint-prior", 1): [-2.196, 2.958, -2.198, -1.04, -1.87, -1.764, 7.325],
+    ("prior-mean", 1): [-1.757, -0.169, -2.782, -1.183, -1.368, -1.664, 6.042],
+    ("deformation-prior", 1): [4.0, 7.0, -0.604, 37.13, 0.171],
+    ("transbts", 1): [8.437],
     ("ape", 1): [-2.089, 2.903, -2.398, -0.723, -1.76, -1.797, 7.284],
     ("syn", 2): [-2.207, 2.936, -2.478, -0.792, -2.051, -1.71, 7.079],
     ("identity", 1): [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 4.47],
@@ -78,6 +98,21 @@ def figures(stage, folder):
     if stage in NETWORKS:
         losses = [10 * check["validation"] for check in fitted(stage, folder).history]
         return [*losses, *registered(stage, model=folder / "model.npz")]
+    if stage in (*PRIORS, "deformation-prior"):
+        file, sheet = folder / "prior.npz", write_cohort(folder, 4, FLAT)
+        cohortreg.fit(sheet, file, method="prior-mean", linear="none", threads=1)
+        if stage in PRIORS:
+            return registered(stage, model=file)
+        described, (prior,), _ = load_priors(file)
+        return [
+            *described.clusters[0][:2],
+            prior.mean.mean(),
+            prior.components.norm(),
+            prior.remainder,
+        ]
+    if stage == "transbts":
+        feed = feed_for(stage, 2, 2)
+        return [10 * feed.network.eval().losses(feed.for_step(0))["dice"].detach()]
     if stage == "examples":
         cohort = fitted("voxelmorph", folder, "rigid").cohort
         return [10 * x for x in (*cohort.ceilings, *cohort.means, *cohort.deviations)]
@@ -100,4 +135,8 @@ def figures(stage, folder):
 def test_results_change_only_with_their_revision(stage, tmp_path):
     found = [round(float(figure), 3) for figure in figures(stage, tmp_path)]
     recorded = RECORDED.get((stage, REVISIONS[stage]))
-    assert found == pytest.approx(recorded or [], abs=0.01), f"now {stage} {json.dumps(found)}"
+    # Another CPU rounds otherwise, which can tip a discrete choice or the path of a fast learner.
+    slack = (
+        {"abs": 0.3, "rel": 0.1} if stage in ("mrf", "mrf-prior", "pyramid-net") else {"abs": 0.01}
+    )
+    assert found == pytest.approx(recorded or [], **slack), f"now {stage} {json.dumps(found)}"

@@ -12,6 +12,16 @@ def _words(name: str) -> str:
     return " ".join(["", *re.findall(r"[^\W_]+", name.casefold()), ""])
 
 
+def contrast_of(contrasts: Sequence[str], name: str) -> str | None:
+    """The one contrast that a scan's name gives: `T2` for `t2`, `study1_T2` or `sub-1_T2w`."""
+    if exact := [c for c in contrasts if name in (c, layout.safe_name(c))]:
+        return exact[0]
+    found = [c for c in contrasts if re.search(f"{_words(c)[:-1]}w? ", _words(name))]
+    # `T1_post` holds the word `T1` too, and means the longer one.
+    found = [c for c in found if not any(c != o and _words(c) in _words(o) for o in found)]
+    return found[0] if len(found) == 1 else None
+
+
 @dataclass(frozen=True)
 class Cohort:
     """Measured on the training subjects. Lists follow the contrasts, with the reference first.
@@ -36,19 +46,10 @@ class Cohort:
     def dim(self) -> int:
         return len(self.spacing_mm)
 
-    def contrast_of(self, name: str) -> str | None:
-        """The one contrast that a scan's name gives: `T2` for `t2`, `study1_T2` or `sub-1_T2w`."""
-        if exact := [c for c in self.contrasts if name in (c, layout.safe_name(c))]:
-            return exact[0]
-        found = [c for c in self.contrasts if re.search(f"{_words(c)[:-1]}w? ", _words(name))]
-        # `T1_post` holds the word `T1` too, and means the longer one.
-        found = [c for c in found if not any(c != o and _words(c) in _words(o) for o in found)]
-        return found[0] if len(found) == 1 else None
-
-    def ordered(self, names: Sequence[str]) -> list[str]:
-        """The names of a subject's moving scans, in the order of the network's channels."""
+    def channels(self, names: Sequence[str], complete: bool = False) -> list[int]:
+        """The network's channel for each of a subject's moving scans."""
         reference, *moving = self.contrasts
-        found = {name: self.contrast_of(name) for name in names}
+        found = {name: contrast_of(self.contrasts, name) for name in names}
         known = f"the model aligns {', '.join(moving)} to {reference}"
         raise_together(
             [
@@ -59,6 +60,6 @@ class Cohort:
             ]
         )
         for contrast in moving:
-            if (count := list(found.values()).count(contrast)) != 1:
+            if (count := list(found.values()).count(contrast)) > 1 or count < complete:
                 raise InputError(f"{count} scans are {contrast}, but {known}; give one of each")
-        return sorted(names, key=lambda name: moving.index(str(found[name])))
+        return [self.contrasts.index(str(found[name])) for name in names]

@@ -4,17 +4,25 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from cohortreg.errors import InputError, first_line
 
-NetworkName = Literal["gmm-coregnet", "voxelmorph", "x-coreg"]
-MethodName = Literal["joint", "joint-labels", "linear", "syn", "ape", "identity", NetworkName]
+NetworkName = Literal["gmm-coregnet", "pyramid-net", "voxelmorph", "x-coreg"]
+PriorName = Literal["mrf-prior", "joint-prior", "prior-mean"]
+LearnedName = Literal[NetworkName, PriorName]
+MethodName = Literal[
+    "joint", "joint-labels", "linear", "mrf", "syn", "ape", "identity", LearnedName
+]
+PRIORS: tuple[str, ...] = get_args(PriorName)
+LEARNED: tuple[str, ...] = get_args(LearnedName)
 NETWORKS: tuple[str, ...] = get_args(NetworkName)
 TRAINED_ON_LABELS = ("gmm-coregnet", "x-coreg")
+WITH_MIXTURE = ("gmm-coregnet", "pyramid-net")
+NEED_EVERY_CONTRAST = ("gmm-coregnet", "voxelmorph", "x-coreg")
 # A small cohort is gone through several times in an epoch, each time with other patches.
 FEWEST_IN_EPOCH = 128
 # The U-Net takes sides that are multiples of this.
@@ -79,6 +87,81 @@ class Ape(Strict):
     seed: int = Field(default=0, ge=0)
 
 
+class Discrete(Strict):
+    """What `mrf` and `mrf-prior` share."""
+
+    WEIGHTS: ClassVar[dict[str, float]]
+
+    cost: Literal["mi", "ncc", "ssd"] = "mi"
+    weight: Number | None = Field(default=None, ge=0)
+    rounds: int = Field(default=10, ge=1, le=100)
+    eliminate: bool = True
+
+    @property
+    def pairwise_weight(self) -> float:
+        """The paper's λ."""
+        return self.WEIGHTS[self.cost] if self.weight is None else self.weight
+
+
+class Mrf(Discrete):
+    WEIGHTS = {"mi": 0.3, "ncc": 0.1, "ssd": 0.01}
+
+    spacing_mm: Number | None = Field(default=None, gt=0)
+    levels: int = Field(default=3, ge=1, le=6)
+
+
+class MrfPrior(Discrete):
+    WEIGHTS = {"mi": 0.003, "ncc": 0.003, "ssd": 0.001}
+
+    form: Literal["norm", "vector"] = "norm"
+
+
+class JointPrior(Strict):
+    cost: Literal["local", "ssd"] = "local"
+    weight: Number = Field(default=1.0, gt=0)
+
+
+class PyramidNet(Strict):
+    polish: int = Field(default=0, ge=0, le=100)
+
+
+class PriorLearning(Strict):
+    """How to learn a deformation prior."""
+
+    spacing_mm: Number | None = Field(default=None, gt=0)
+    levels: int = Field(default=3, ge=1, le=6)
+    penalty: Number = Field(default=1.0, gt=0)
+    teacher: Literal["joint", "mrf"] = "joint"
+
+
+class OwnSettings(Strict):
+    """The settings of each method that has any, under its name with `_` for `-`."""
+
+    syn: Syn = Syn()
+    ape: Ape = Ape()
+    mrf: Mrf = Mrf()
+    mrf_prior: MrfPrior = MrfPrior()
+    joint_prior: JointPrior = JointPrior()
+    pyramid_net: PyramidNet = PyramidNet()
+
+
+def own_key(method: str) -> str:
+    return method.replace("-", "_")
+
+
+# It learns in a few hundred steps.
+OWN_DEFAULTS = {"pyramid-net": {"epochs": 6, "learning_rate": 0.004}}
+READ_BY = {
+    "jitter_voxels": NEED_EVERY_CONTRAST,
+    "background": TRAINED_ON_LABELS,
+    "bending": NEED_EVERY_CONTRAST,
+    "dispersion": WITH_MIXTURE,
+    "label": ("gmm-coregnet",),
+    "refresh_epochs": WITH_MIXTURE,
+    "taught_subjects": ("pyramid-net",),
+}
+
+
 class Training(Strict):
     """How to train a network; config/README.md explains each key."""
 
@@ -86,7 +169,7 @@ class Training(Strict):
     batch: int = Field(default=2, ge=1, le=256)
     optimiser: Literal["muon", "adam"] = "muon"
     learning_rate: Number = Field(default=0.001, gt=0, le=1)
-    schedule: Literal["trapezoid", "constant"] = "trapezoid"
+    schedule: Literal["trapezoid", "constant", "polynomial"] = "trapezoid"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     spacing_mm: Number | None = Field(default=None, gt=0)
     patch_voxels: int | None = Field(default=None, ge=16, le=512, multiple_of=PATCH_MULTIPLE)
@@ -97,7 +180,16 @@ class Training(Strict):
     dispersion: Number = Field(default=2.0, ge=0)
     label: Number = Field(default=1.0, ge=0)
     refresh_epochs: int = Field(default=10, ge=1)
+    taught_subjects: int = Field(default=64, ge=1)
+    capture: bool = True
     seed: int = Field(default=0, ge=0)
+
+    def for_method(self, method: str) -> dict[str, Any]:
+        """With the method's own defaults, and without the keys that it does not read."""
+        values = (
+            self.model_dump() | OWN_DEFAULTS.get(method, {}) | self.model_dump(exclude_unset=True)
+        )
+        return {key: value for key, value in values.items() if method in READ_BY.get(key, [method])}
 
     def patch(self, shape: Sequence[int]) -> tuple[int, ...]:
         """The shape that a network sees of subjects this large."""
@@ -105,7 +197,28 @@ class Training(Strict):
         return tuple(min(side, size + -size % PATCH_MULTIPLE) for size in shape)
 
 
-class Settings(Strict):
+class Segmentation(Training):
+    """How to train TransBTS, and its sizes. The defaults are those of Wang et al. 2021."""
+
+    optimiser: Literal["muon", "adam"] = "adam"
+    learning_rate: Number = Field(default=0.0002, gt=0, le=1)
+    schedule: Literal["trapezoid", "constant", "polynomial"] = "polynomial"
+    width: int = Field(default=16, ge=1, le=128)
+    token_width: int = Field(default=512, ge=1, le=2048)
+    mlp_width: int = Field(default=4096, ge=1, le=16384)
+    layers: int = Field(default=4, ge=1, le=32)
+    heads: int = Field(default=8, ge=1)
+    input_dropout: Number = Field(default=0.2, ge=0, lt=1)
+    cross_entropy: Number = Field(default=0.0, ge=0)
+
+    @model_validator(mode="after")
+    def _heads_share_tokens(self) -> Self:
+        if self.token_width % self.heads:
+            raise ValueError("token_width should be a multiple of heads")
+        return self
+
+
+class Settings(OwnSettings):
     """How to register one subject."""
 
     method: MethodName = "joint"
@@ -113,26 +226,25 @@ class Settings(Strict):
     device: Device = "auto"
     threads: int | None = Field(default=None, ge=1)
     model: str | None = None
-    syn: Syn = Syn()
-    ape: Ape = Ape()
 
     @model_validator(mode="after")
-    def _model_if_network(self) -> Self:
-        if self.method in NETWORKS and self.model is None:
+    def _model_if_learned(self) -> Self:
+        if self.method in LEARNED and self.model is None:
             raise ValueError(f"{self.method} needs a model; make one with cohortreg fit")
-        if self.method not in NETWORKS and self.model is not None:
+        if self.method not in LEARNED and self.model is not None:
             raise ValueError(f"{self.method} takes no model; name the method that it was made for")
         return self
 
     def in_effect(self) -> dict[str, Any]:
         """Without the settings of other methods."""
-        return self.model_dump(exclude={"syn", "ape"} - {self.method}, exclude_none=True)
+        others = set(OwnSettings.model_fields) - {own_key(self.method)}
+        return self.model_dump(exclude=others, exclude_none=True)
 
 
 class Fit(Strict):
-    """What `fit` takes beside `Training` and `Settings`."""
+    """What `fit` takes beside `Training` or `PriorLearning`, and `Settings`."""
 
-    method: NetworkName
+    method: LearnedName
     reference: str | None
 
 
@@ -153,7 +265,7 @@ class Workflow(Strict):
     cuda_container: str | None = None
 
 
-class Study(Workflow):
+class Study(Workflow, OwnSettings):
     """A `config.yaml`."""
 
     sheet: str | None = None
@@ -162,10 +274,9 @@ class Study(Workflow):
     methods: list[MethodName] = Field(default=["joint"], min_length=1)
     linear: LinearStage = "rigid"
     threads: int = Field(default=2, ge=1)
-    models: dict[NetworkName, str] = {}
+    models: dict[LearnedName, str] = {}
     training: Training = Training()
-    syn: Syn = Syn()
-    ape: Ape = Ape()
+    prior: PriorLearning = PriorLearning()
 
     @model_validator(mode="after")
     def _one_cohort(self) -> Self:
@@ -173,7 +284,7 @@ class Study(Workflow):
             raise ValueError("set either sheet or demo")
         if self.demo and self.reference not in (None, "T1"):
             raise ValueError("the demo's truth is known only with T1 as the reference")
-        if self.demo and (learned := set(self.methods) & {*NETWORKS, "joint-labels"}):
+        if self.demo and (learned := set(self.methods) & {*LEARNED, "joint-labels"}):
             raise ValueError(f"{min(learned)} needs a sheet; the demo has no labels or splits")
         return self
 
@@ -183,7 +294,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     values = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
-        if not equals or not re.fullmatch(r"[\w.+-]+", value):
+        if not equals or not re.fullmatch(r"[\w.+-]+|\[[\d, ]*\]", value):
             raise InputError(f"--set {assignment}: write it as KEY=VALUE, such as bending=20")
         values[key] = yaml.safe_load(value)
     return values

@@ -11,6 +11,7 @@ REPORT = "report.html"
 PICTURES = "pictures"
 EXAMPLES = "examples.json"
 INTENSITY_PRIOR = "intensity_prior.npz"
+DEFORMATION_PRIOR = "deformation_prior.npz"
 NIBABEL_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".img", ".img.gz", ".mgz", ".mgh", ".mnc")
 ITK_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd", ".dcm", ".png", ".tif", ".tiff")
 IMAGE_SUFFIXES = NIBABEL_SUFFIXES + ITK_SUFFIXES
@@ -41,6 +42,10 @@ def image_files(name: str) -> list[str]:
 
 def losses_file(model: Path) -> Path:
     return model.with_name(f"{model.stem}_losses.png")
+
+
+def clusters_file(prior: Path) -> Path:
+    return prior.with_name(f"{prior.stem}_clusters.png")
 
 
 def safe_name(text: str) -> str:

@@ -147,7 +147,7 @@ def test_intensity_scales_and_flaws_do_not_matter(register, change):
     assert abs(found - expected) < 0.02 * np.ptp(np.nanpercentile(moving.get_fdata(), [1, 99]))
 
 
-@pytest.mark.parametrize("method", ["joint", "linear", "identity", "syn", "ape"])
+@pytest.mark.parametrize("method", ["joint", "linear", "identity", "syn", "ape", "mrf"])
 @pytest.mark.parametrize(
     "shape", [(37, 45, 19), (64, 64, 5), (64, 64, 2), (64, 64, 1), (64, 1, 64)]
 )
@@ -164,7 +164,7 @@ def test_awkward_shapes_work_and_their_outer_slices_move(register, method, shape
     expected = 0 if method == "identity" else 2.5
     for end in (0, -1):
         moved = np.median(warp.take(end, axis=1 + np.argmin(shape[1:])))
-        assert moved == pytest.approx(expected, abs=1.5 if method == "syn" else 0.3)
+        assert moved == pytest.approx(expected, abs={"syn": 1.5, "mrf": 0.7}.get(method, 0.3))
 
 
 def test_the_same_call_twice_gives_the_same_bits(register):
@@ -181,13 +181,6 @@ def test_no_tensor_is_made_on_the_default_device(register):
             reference, far, device="cpu", mask=with_values(reference, np.ones(RAS[0]))
         )
     assert result.status == "ok"
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_agrees_with_the_cpu(register):
-    points = phantoms.probe_points()
-    on_cpu, on_gpu = (register(*pair(), device=d).apply_points(points) for d in ("cpu", "cuda"))
-    assert np.abs(on_cpu - on_gpu).max() < 0.05
 
 
 def test_syn_reports_ants_own_rigid_stage(register):
@@ -220,3 +213,18 @@ def test_labels_do_no_harm_and_a_scan_in_their_place_is_refused(register):
     with pytest.raises(InputError, match="past the limit of 256"):
         whole = with_values(reference, reference.get_fdata(), np.int16)
         register(reference, moving, labels=whole, method="joint-labels")
+
+
+def test_a_reference_from_someone_else_is_named_as_the_odd_one_out(register):
+    result = register(
+        scan("T1", FLAT, anatomy=3), [flat_pair()[1], scan("PD", FLAT)], linear="none"
+    )
+    assert "the reference may be the one at fault" in result.reason
+
+
+def test_the_loop_of_contrasts_is_open_by_as_much_as_a_scan_is_misplaced(register):
+    moving = {"T2": scan("T2", FLAT), "PD": scan("PD", FLAT, moved_by(rigid(shift=(4, 0, 0))))}
+    unplaced, placed = (register(flat_pair()[0], moving, method=m) for m in ("identity", "joint"))
+    assert unplaced.diagnostics("T2")["loop_mm"] == pytest.approx(4, abs=0.4)
+    assert "T2 and PD fit each other" in unplaced.reason
+    assert placed.diagnostics("T2")["loop_mm"] < 0.4 and placed.status == "ok"

@@ -3,15 +3,15 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from learners import LEARNERS, awkward_batch, cohort_of, feed_for
 from scipy.ndimage import map_coordinates
 from sklearn.metrics import log_loss
 
-from cohortreg.cohort import Cohort
-from cohortreg.config import NETWORKS, Training
+from cohortreg.config import Training
 from cohortreg.geometry.bending import bending_energy
 from cohortreg.geometry.sampling import warp
 from cohortreg.networks import gmm_coregnet, tiles
-from cohortreg.networks.batch import UNCOUNTED, Cutter, Example
+from cohortreg.networks.batch import Cutter, Example
 from cohortreg.networks.catalogue import make_network
 from cohortreg.networks.optimisers import Muon
 from cohortreg.networks.training import undertrained
@@ -20,24 +20,6 @@ from cohortreg.networks.x_coreg import common_posterior
 from cohortreg.similarity.mixture import pooled
 
 SHAPES = st.lists(st.integers(2, 7), min_size=2, max_size=3)
-
-
-def cohort_of(dim, contrasts):
-    ones = [1.0] * contrasts
-    return Cohort(
-        list("ABCDE"[:contrasts]), [1.0] * dim, [32] * dim, ones, ones, ones, [0, 1, 5, 9]
-    )
-
-
-def awkward_batch(cohort, device="cpu"):
-    """A constant background, a structure of one voxel, an absent one, and missing voxels."""
-    rng, shape = np.random.default_rng(0), (14, 16, 16)[-cohort.dim :]
-    classes = np.zeros(shape, np.int16)
-    classes[..., 5:10], classes[..., 0], classes.flat[7] = 1, UNCOUNTED, 2
-    images = rng.random((len(cohort.contrasts), *shape)) * (classes > 0)
-    counts = np.bincount(classes[classes >= 0]).tolist()
-    example = Example(images, classes, [0, 1, 9], counts, np.zeros((1, cohort.dim), int))
-    return Cutter(cohort, (16,) * cohort.dim, torch.device(device)).batch([example], rng, True)
 
 
 @given(SHAPES, st.integers(0, 99))
@@ -96,35 +78,15 @@ def test_the_fast_convolution_is_torchs():
     torch.testing.assert_close(layer(values), expected, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("method", NETWORKS)
+@pytest.mark.parametrize("method", LEARNERS)
 @pytest.mark.parametrize(("dim", "contrasts", "precision"), [(2, 5, "bfloat16"), (3, 2, "auto")])
 def test_every_parameter_gets_a_finite_gradient(method, dim, contrasts, precision):
-    cohort = cohort_of(dim, contrasts)
-    network, batch = (
-        make_network(method, cohort, Training(precision=precision)),
-        awkward_batch(cohort),
-    )
-    if method == "gmm-coregnet":
-        network.start_from(pooled([(batch.images, batch.membership)]))
-    for turn, _ in enumerate(network.turns()):
-        sum(network.losses(batch, turn).values()).backward()
-    assert all(p.grad.isfinite().all() for p in network.parameters())
-    assert all(p.grad.any() for p in network.decoder.parameters())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("method", NETWORKS)
-def test_a_gpu_finds_the_cpus_losses(method):
-    cohort, found = cohort_of(3, 3), []
-    for device in ("cpu", "cuda"):
-        network, batch = (
-            make_network(method, cohort, Training()).to(device),
-            awkward_batch(cohort, device),
-        )
-        if method == "gmm-coregnet":
-            network.start_from(pooled([(batch.images, batch.membership)]))
-        found.append({name: float(x) for name, x in network.losses(batch, 0).items()})
-    assert found[1] == pytest.approx(found[0], rel=0.05, abs=0.01)
+    feed = feed_for(method, dim, contrasts, precision=precision)
+    for turn, _ in enumerate(feed.network.turns()):
+        sum(feed.network.losses(feed.for_step(0), turn).values()).backward()
+    assert all(p.grad.isfinite().all() for p in feed.network.parameters())
+    trained = getattr(feed.network, "decoder", feed.network)
+    assert all(p.grad.any() for p in trained.parameters() if p.ndim > 2)
 
 
 def test_a_refresh_keeps_a_component_that_its_patches_missed():

@@ -25,7 +25,7 @@ from scipy.linalg import block_diag
 
 import cohortreg
 from cohortreg import InputError
-from cohortreg.cohort import Cohort
+from cohortreg.cohort import contrast_of
 from cohortreg.io.model import read_model, read_weights
 from cohortreg.io.sheet import Subject
 from cohortreg.networks import training
@@ -222,7 +222,7 @@ def test_splits_follow_the_sheet_or_else_the_seed_and_not_the_order():
 
     assert chosen(["Train", "VAL", "test", ""]) == [{"0", "3"}, {"1"}]
     assert chosen([""] * 24) == chosen([""] * 24, order=-1) != chosen([""] * 24, seed=1)
-    for splits, message in ((["a", ""], "its split is 'a'"), (["", "test"], "another to validate")):
+    for splits, message in ((["a", ""], "its split is 'a'"), (["", "test"], "and to validate on")):
         with pytest.raises(InputError, match=message):
             chosen(splits)
 
@@ -240,4 +240,4 @@ def test_splits_follow_the_sheet_or_else_the_seed_and_not_the_order():
     ],
 )
 def test_a_scans_name_gives_one_contrast_or_none(name, contrast):
-    assert Cohort(["T1", "T1c", "T1 post", "T2"], *[[]] * 6).contrast_of(name) == contrast
+    assert contrast_of(["T1", "T1c", "T1 post", "T2"], name) == contrast

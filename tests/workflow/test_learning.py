@@ -2,14 +2,23 @@
 
 from pathlib import Path
 
+import nibabel as nib
 import pandas as pd
 import pytest
+import torch
 import yaml
-from phantoms import COARSE_FLAT, FLAT, write_cohort
+from learners import NARROW
+from phantoms import COARSE_FLAT, FLAT, moved_by, save, scan, write_cohort
+from sklearn.metrics import f1_score
 
 from cohortreg import InputError
+from cohortreg.config import PriorLearning
+from cohortreg.io.sheet import read_sheet
+from cohortreg.methods.prior_mean import load_priors
+from cohortreg.stages.experiments import between
 from cohortreg.stages.experiments.config import Experiments
 from cohortreg.stages.experiments.plan import ExperimentPlan
+from cohortreg.stages.learn_prior import observe_warps
 from cohortreg.stages.plan import Plan
 
 ROOT = Path(__file__).parents[2]
@@ -106,6 +115,10 @@ def test_a_study_trains_its_network_and_skips_subjects_that_it_cannot_take(comma
         ("s3", "gmm-coregnet"): "has no PD, which gmm-coregnet needs",
     }
 
+    assert "intensity prior of gmm-coregnet" in (tmp_path / "results/report.html").read_text(
+        "utf-8"
+    )
+
     with (tmp_path / "subjects.tsv").open("a") as file:
         file.write("new\ts2/T1.nii\ts2/T2.nii\ts2/PD.nii\t\ttest\n")
     plan = run(command, tmp_path, config | {"training": TINY}, "--dry-run")
@@ -124,6 +137,84 @@ def test_a_study_trains_its_network_and_skips_subjects_that_it_cannot_take(comma
         Plan.load(config | {"reference": "T2"})
 
 
+def test_transbts_judges_a_users_own_scans_as_they_were_acquired(command, tmp_path):
+    write_cohort(tmp_path, 8, COARSE_FLAT, shift_mm=8)
+    segmentation = NARROW | {"width": 4, "epochs": 2, "batch": 4, "input_dropout": 0}
+    segmentation |= {"optimiser": "muon", "learning_rate": 0.02, "cross_entropy": 1}
+    own = {"source": "sheet", "sheet": "sheet.csv", "linear": "none", "misalign": False}
+    own |= {"segmentation": segmentation, "rows": {"joint": {}}}
+    run(command, tmp_path, {"name": "tiny", "datasets": {"own": own}})
+    results = tmp_path / "results/tiny"
+    scores = read(results / "tables/metrics.tsv").query("metric == 'segmentation_dice'")
+    case, _, _, dice = scores.query("structure == '7'").iloc[0, 2:]
+    files = f"own/data/{case}/reference", f"own/runs/joint/segmentation/{case}"
+    right, found = (nib.load(results / f"{file}.labels.nii.gz").get_fdata() == 7 for file in files)
+    assert 60 < dice == pytest.approx(100 * f1_score(right.ravel(), found.ravel()), abs=0.001)
+    table = read(results / "tables/own-segmentation.tsv")
+    assert table["Avg"][0] == pytest.approx(
+        scores.query("structure == 'all'")["value"].mean(), abs=0.006
+    )
+    assert not (results / "tables/own-dice.tsv").exists()
+
+
+def test_the_experiments_with_priors_run_from_scans_to_tables_and_figures(command, tmp_path):
+    lines = ["subject,good,poor"]
+    for number in range(7):
+        shape = moved_by(bend_mm=1 + number / 3, flat=True)
+        save(scan("T1", FLAT, shape), tmp_path / f"{number}/good.nii")
+        save(scan("T2", COARSE_FLAT, shape), tmp_path / f"{number}/poor.nii")
+        lines.append(f"{number},{number}/good.nii,{number}/poor.nii")
+    (tmp_path / "sheet.csv").write_text("\n".join(lines))
+    tuned = {"settings": {"cost": "ssd"}, "tune": {"weight": [100, 0.001]}}
+    bones = {"source": "bone", "cases": [150, 3], "tuning_cases": 1}
+    bones |= {"prior": {"spacing_mm": 8, "levels": 1}, "rows": {"identity": {}, "mrf-prior": tuned}}
+    heads = {"source": "between", "sheet": "sheet.csv", "template": 0, "tuning_cases": 1}
+    heads |= {"degrade": {"voxels": 24, "noise": 0.05}, "spacing_mm": 2}
+    heads["rows"] = {"prior-mean": {}, "joint-prior": {"tune": {"weight": [1, 1000]}}}
+    run(command, tmp_path, {"name": "tiny", "datasets": {"bones": bones, "heads": heads}})
+
+    results = tmp_path / "results/tiny"
+    means = (
+        read(results / "tables/metrics.tsv")
+        .groupby(["dataset", "method", "metric"])["value"]
+        .mean()
+    )
+    assert means["bones", "mrf-prior", "abd"] < 0.16 < 1.5 < means["bones", "identity", "abd"]
+    assert means["bones", "mrf-prior", "clusters"] == 9
+    assert read(results / "tables/bones-tuning.tsv")["Chosen"].fillna("").tolist() == ["", "yes"]
+    assert read(results / "tables/bones-accuracy.tsv")["Published ABD"][0] == 2.16
+    assert read(results / "tables/heads-paired.tsv")["Cases"].tolist() == [6, 6]
+    assert means["heads", "joint-prior", "good_ncc"] > 0.9
+    for figure in ("bones-clusters", "bones-results", "heads-clusters", "heads-results"):
+        assert (results / f"figures/{figure}.png").stat().st_size > 5000
+
+    # No prior that tests or tunes for a subject has seen that subject's field.
+    sheet, prior = read_sheet(results / "heads/data/subjects.tsv"), results / "heads/priors/x.npz"
+    observed = observe_warps([s.warp for s in sheet.subjects], PriorLearning(), "none").fields[
+        "warp"
+    ]
+    fields = {s.id: levels[-1] for s, levels in zip(sheet.subjects, observed, strict=True)}
+    for fold in between.folds(sheet, prior, 1):
+        tested = {trial.subject.id for trial in fold.test}
+        for trial in (*fold.tuning, *fold.test):
+            assert (trial in fold.test) == (trial.subject.id in tested)
+            unseen = {trial.subject.id} | (tested if trial in fold.tuning else set())
+            expected = torch.stack([x for name, x in fields.items() if name not in unseen]).mean(0)
+            torch.testing.assert_close(load_priors(trial.prior)[1][0].mean, expected)
+
+
+def test_a_study_learns_one_prior_for_its_methods_and_shows_it(command, tmp_path):
+    sheet = write_cohort(tmp_path, 3, COARSE_FLAT)
+    config = {"sheet": sheet.name, "methods": ["joint-prior", "prior-mean"], "threads": 1}
+    run(command, tmp_path, config)
+    assert len(read(tmp_path / "results/summary.tsv").query("status in ['ok', 'check']")) == 6
+    page = (tmp_path / "results/report.html").read_text(encoding="utf-8")
+    assert page.count("data:image/png") == 1 and "prior of joint-prior, prior-mean" in page
+    plan = run(command, tmp_path, config | {"joint_prior": {"weight": 2}}, "--dry-run")
+    assert "method=joint-prior" in plan and "method=prior-mean" not in plan
+    assert "rule deformation_prior" not in plan
+
+
 def test_the_paper_preset_has_the_papers_settings_and_reduced_has_its_rows():
     paper, reduced = (
         Experiments(**yaml.safe_load((ROOT / f"config/{name}.yaml").read_text())).datasets
@@ -140,8 +231,14 @@ def test_the_paper_preset_has_the_papers_settings_and_reduced_has_its_rows():
         (settings,) = paper[name].candidates("gmm-coregnet")
         assert settings.items() >= (printed | {"dispersion": dispersion, "label": 1}).items()
         assert paper[name].cases == reduced[name].cases == cases
-        assert list(paper[name].rows) == list(reduced[name].rows)
-    assert paper["carotid"].shape == [128, 128, 32]
+        assert set(paper[name].rows) == set(reduced[name].rows) - {"pyramid-net-brief"}
+    assert paper["carotid"].shape == [128, 128, 32] and list(paper) == list(reduced)
+    clinical = paper["carotid-clinical"]
+    assert set(clinical.rows) == {row for row in paper["carotid"].rows if "-no-" not in row} - {
+        "x-coreg"
+    }
+    assert (clinical.segmentation.width, clinical.segmentation.token_width) == (16, 512)
+    assert not clinical.candidates("gmm-coregnet")[0]["background"]
 
 
 @pytest.mark.parametrize(
@@ -151,6 +248,9 @@ def test_the_paper_preset_has_the_papers_settings_and_reduced_has_its_rows():
         ({"rows": {"ape": {"tune": {"bendng": [1]}}}}, "did you mean bending"),
         ({"rows": {"a b": {"method": "joint"}}}, "letters"),
         ({"shape": [8, 8, 8]}, "16"),
+        ({"segmentation": {"heads": 7}}, "multiple of heads"),
+        ({"source": "bone", "rows": {"voxelmorph": {}}}, "no labels or groups"),
+        ({"source": "sheet", "sheet": "a.csv", "misalign": False}, "only segmentation"),
     ],
 )
 def test_a_mistake_in_an_experiment_is_named_before_any_work(change, message):

@@ -10,7 +10,15 @@ def pass_needs(w):
 
 
 def split_needs(w):
-    return plan.needs(w.dataset, w.row)
+    return plan.needs(w.dataset, w.row, w.run)
+
+
+def segmentation_needs(w):
+    return plan.segmentation_needs(w.dataset)
+
+
+def segmenter(w):
+    return "transbts"
 
 
 def training_needs(w):
@@ -21,7 +29,7 @@ wildcard_constraints:
     dataset="|".join(map(re.escape, plan.config.datasets)),
     row="[^/]+",
     candidate=r"\d+",
-    run=r"test|validation-\d+",
+    run=r"test|rest|validation-\d+",
 
 
 rule download:
@@ -177,6 +185,34 @@ rule score_split:
         "stage score_split {threads} {input} {output} > {log} 2>&1"
 
 
+rule segment:
+    input:
+        rules.dataset.output,
+        ROOT + "/{dataset}/runs/{row}/rest/run.json",
+        ROOT + "/{dataset}/runs/{row}/test/run.json",
+    output:
+        ROOT + "/{dataset}/runs/{row}/segmentation/scores.json",
+    log:
+        ROOT + "/logs/{dataset}/segment/{row}.log",
+    benchmark:
+        ROOT + "/logs/{dataset}/segment/{row}.tsv"
+    priority: 1
+    conda:
+        environment(segmenter)
+    container:
+        image(segmenter)
+    threads: plan.config.threads
+    resources:
+        local_cpus=cpus,
+        mem_mb=megabytes(segmentation_needs),
+        runtime=minutes(segmentation_needs),
+        gpu=gpus(segmenter),
+    params:
+        job=lambda w: plan.segmentation_job(w.dataset),
+    shell:
+        "stage segment {threads} {params.job:q} {input} {output} > {log} 2>&1"
+
+
 rule score_truth:
     input:
         rules.dataset.output,
@@ -203,10 +239,7 @@ rule tables:
         [plan.scores(name) for name in plan.wanted],
     output:
         metrics=report(ROOT + "/tables/metrics.tsv", category="Tables"),
-        dice=report(expand(ROOT + "/tables/{name}-dice.tsv", name=plan.wanted), category="Tables"),
-        accuracy=report(
-            expand(ROOT + "/tables/{name}-accuracy.tsv", name=plan.wanted), category="Tables"
-        ),
+        main=report([file for name in plan.wanted for file in plan.tables(name)], category="Tables"),
     log:
         ROOT + "/logs/tables.log",
     localrule: True
@@ -239,8 +272,17 @@ rule figures:
         "stage figures {threads} {params.config:q} {wildcards.dataset} > {log} 2>&1"
 
 
-TARGETS = [*rules.tables.output, *expand(rules.figures.output, dataset=plan.wanted)]
+include: "priors.smk"
+
+
+TARGETS = [
+    *rules.tables.output,
+    *expand(rules.figures.output, dataset=[n for n in plan.wanted if not plan.has_pairs(n)]),
+    *expand(rules.pair_figures.output, dataset=[n for n in plan.wanted if plan.has_pairs(n)]),
+]
 
 
 onsuccess:
+    if not plan.config.only and plan.lacking_data:
+        print(f"Left out, for lack of a folder of real scans: {', '.join(plan.lacking_data)}")
     print(f"Tables and figures: {plan.root.absolute()}")

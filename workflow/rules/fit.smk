@@ -52,7 +52,7 @@ rule train:
     benchmark:
         "results/benchmarks/train/{method}.tsv"
     wildcard_constraints:
-        method="|".join(plan.trained),
+        method="|".join(plan.networks),
     conda:
         environment(method_of)
     container:

@@ -35,9 +35,14 @@ include: "register.smk"
 include: "evaluate.smk"
 
 
-if plan.trained:
+if plan.networks:
 
     include: "fit.smk"
+
+
+if plan.learns_prior:
+
+    include: "deformation_prior.smk"
 
 
 if plan.study.demo:

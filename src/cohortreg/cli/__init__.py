@@ -26,6 +26,11 @@ LinearStage = Annotated[
     str, Option(metavar="none|rigid|affine", help="The stage before the deformation.")
 ]
 Device = Annotated[str, Option(metavar="D", help="auto, cpu, cuda or cuda:N.")]
+Assignments = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="One of the method's own settings; repeatable."),
+]
+LEARNED = "pyramid-net, gmm-coregnet, voxelmorph, x-coreg, joint-prior, mrf-prior, prior-mean"
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
 
 
@@ -72,11 +77,12 @@ def register(
         str,
         Option(
             metavar="NAME",
-            help="joint, joint-labels, linear (no deformation), ape, syn, identity; "
-            "or with --model: gmm-coregnet, voxelmorph, x-coreg.",
+            help="joint, joint-labels, linear (no deformation), mrf, ape, syn, identity; "
+            f"or with --model: {LEARNED}.",
         ),
     ] = "joint",
-    model: Annotated[Path | None, Option(metavar="FILE", help="A network that fit wrote.")] = None,
+    model: Annotated[Path | None, Option(metavar="FILE", help="The file that fit wrote.")] = None,
+    settings: Assignments = None,
     linear: LinearStage = "rigid",
     threads: Threads = None,
     device: Device = "auto",
@@ -98,9 +104,12 @@ def register(
       cohortreg register t1.nii T2=scan5.nii -o aligned --method gmm-coregnet --model model.npz
     """
     process.limit_threads(usable_threads(threads))
+    from cohortreg.config import own_key, parse_assignments
     from cohortreg.stages.register import register
 
     names: dict[str, Any] = {"method": method, "linear": linear, "device": device}
+    if settings:
+        names[own_key(method)] = parse_assignments(settings)
     with progress_bars() as progress:
         result = register(
             reference,
@@ -174,39 +183,42 @@ def apply(
 
 @app.command()
 def fit(
-    sheet: Annotated[Path, Argument(help="CSV, TSV or xlsx: subject, the contrasts and labels.")],
+    sheet: Annotated[
+        Path, Argument(help="CSV, TSV or xlsx: subject, the contrasts, and labels or warp.")
+    ],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The file to write.")],
     method: Annotated[
-        str, Option(metavar="NAME", help="gmm-coregnet, x-coreg, or voxelmorph (needs no labels).")
+        str, Option(metavar="NAME", help=f"{LEARNED}. gmm-coregnet and x-coreg need labels.")
     ] = "gmm-coregnet",
     reference: Annotated[
         str | None, Option(metavar="NAME", help="The contrast that stays still.  [default: first]")
     ] = None,
     epochs: Annotated[
-        int | None, Option(min=1, metavar="N", help="Passes over the subjects.  [default: 40]")
+        int | None, Option(min=1, metavar="N", help="A network's passes over the subjects.")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Any key of a config's training; repeatable."),
-    ] = None,
+    settings: Assignments = None,
     linear: LinearStage = "rigid",
     threads: Threads = None,
     device: Device = "auto",
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a network on a cohort, for register --model.
+    """Learn a network or a deformation prior from a cohort, for register --model.
 
-    Also writes MODEL_losses.png. If it is stopped, the same command goes on where it was.
+    Also writes MODEL_losses.png or MODEL_clusters.png. If training is stopped, the same command
+    goes on where it was. --set takes the keys of a config's training, or of its prior.
 
     \b
     Examples:
-      cohortreg fit subjects.csv --method gmm-coregnet -o model.npz
+      cohortreg fit subjects.csv --method pyramid-net -o model.npz
+      cohortreg fit subjects.csv --method joint-prior -o prior.npz
       cohortreg fit subjects.csv -o model.npz --epochs 100 --set spacing_mm=2 --set bending=20
     """
     process.limit_threads(usable_threads(threads))
-    from cohortreg.config import Training, parse_assignments
+    from cohortreg.config import PRIORS, PriorLearning, Training, parse_assignments
+    from cohortreg.io.model import Model
     from cohortreg.stages.fit import fit
 
+    kind = PriorLearning if method in PRIORS else Training
     training = parse_assignments(settings or []) | ({"epochs": epochs} if epochs else {})
     names: dict[str, Any] = {"method": method, "linear": linear, "device": device}
     with progress_bars() as progress:
@@ -218,8 +230,16 @@ def fit(
             overwrite=overwrite,
             progress=progress,
             **names,
-            **Training.checked(training, "--set").model_dump(),
+            **kind.checked(training, "--set").model_dump(exclude_unset=True),
         )
+    if not isinstance(model, Model):
+        for name, fields, clusters in zip(
+            model.contrasts, model.provenance["fields"], model.clusters, strict=True
+        ):
+            print(
+                f"{name}: {fields} fields, {clusters[-1]} clusters on the finest lattice: {output}"
+            )
+        return
     print(f"Kept the weights of step {model.best_step} of {model.steps}: {output}")
     if model.undertrained:
         tell("note: the validation loss was still falling; more --epochs would help")

@@ -1,16 +1,18 @@
 """Simulated carotid MRI, standing in for the private data of Li et al. 2024.
 
-A neck is two forking vessels on a suppressed background. It is described by distances, not voxels,
-so a misaligned scan is drawn at its own points with no interpolation. The constants are frozen:
-they give each structure about the unregistered Dice of the paper's simulation.
+A neck is two forking vessels on a suppressed background, or amid clutter. It is described by
+distances, not voxels, so a misaligned scan is drawn at its own points with no interpolation. The
+constants are frozen: they give each structure about the paper's unregistered Dice.
 """
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
+from cohortreg.data import clutter
 from cohortreg.data.misalign import random_ffd
 from cohortreg.data.simulated import SimulatedSubject, Truth
 from cohortreg.geometry.grid import Grid, homogeneous
@@ -123,10 +125,10 @@ class Artery:
 
 
 def draw(
-    arteries: list[Artery], points: np.ndarray, signals: np.ndarray
+    arteries: list[Artery], points: np.ndarray, signals: np.ndarray, background: ArrayLike
 ) -> tuple[np.ndarray, np.ndarray]:
     """Noise-free intensities, with partial volume, and labels at (3, x, y, z) points."""
-    values, labels = np.full(points.shape[1:], signals[0]), np.zeros(points.shape[1:], np.uint8)
+    values, labels = np.full(points.shape[1:], background), np.zeros(points.shape[1:], np.uint8)
     for artery in arteries:
         for label, distance in artery.distances(points):
             values += expit(-distance / EDGE_MM) * (signals[label] - values)
@@ -134,10 +136,13 @@ def draw(
     return values, labels
 
 
-def simulate_subject(shape: tuple[int, ...], rng: np.random.Generator) -> SimulatedSubject:
+def simulate_subject(
+    shape: tuple[int, ...], rng: np.random.Generator, cluttered: bool = False
+) -> SimulatedSubject:
     """A neck on 1 mm voxels. A shape too narrow for both arteries is centred on one plaque."""
     components = [label for label, (chance, *_) in COMPONENTS.items() if rng.random() < chance]
     arteries = [Artery.random(side, components, rng) for side in rng.permutation([-1, 1])]
+    tissues = clutter.Clutter.random([a.fork for a in arteries], rng) if cluttered else None
     grid = NECK.centred(1, shape)
     if shape[0] < NECK.shape[0]:
         towards, height, _ = arteries[0].plaque
@@ -156,7 +161,11 @@ def simulate_subject(shape: tuple[int, ...], rng: np.random.Generator) -> Simula
             signals[HAEMORRHAGE] *= rng.uniform(0.6, 1.4)
         if name != "TOF":
             signals[CALCIFICATION] = signals[LUMEN]
-        values, structures = draw(arteries, shown.numpy(), signals)
+        background = signals[0]
+        if tissues:
+            spread = np.exp(rng.normal(0, SIGNAL_SPREAD, len(clutter.SIGNALS[name])))
+            background = tissues.draw(shown.numpy(), spread * clutter.SIGNALS[name])
+        values, structures = draw(arteries, shown.numpy(), signals, background)
         values *= np.exp(random_ffd(NECK, 48, 3 * BIAS, rng).displacement(grid)[0].numpy())
         real, imaginary = rng.normal(0, NOISE, (2, *shape))
         scans[name] = Image(np.hypot(values + real, imaginary).clip(0, 1).astype("f4"), grid)

@@ -1,5 +1,7 @@
 """What can be measured about a transform without knowing the right answer."""
 
+import itertools
+from collections.abc import Sequence
 from typing import SupportsFloat
 
 import numpy as np
@@ -9,7 +11,7 @@ from cohortreg.geometry.grid import map_points
 from cohortreg.geometry.jacobian import jacobian
 from cohortreg.geometry.transforms import Transform
 from cohortreg.solvers.agreement import Judge
-from cohortreg.solvers.linear_stage import mirrored_pose
+from cohortreg.solvers.linear_stage import mirrored_pose, nearby_pose
 from cohortreg.solvers.scan import Scan, size_of
 
 
@@ -44,3 +46,26 @@ def diagnose(reference: Scan, moving: Scan, transform: Transform) -> dict[str, f
         "anatomy_mm": size_of(grid),
     }
     return {name: round(float(value), 4) for name, value in figures.items()}
+
+
+def around_the_loop(scans: Sequence[Scan], linears: Sequence[np.ndarray]) -> list[dict[str, float]]:
+    """For each of several moving scans but the last, how it sits on the next.
+
+    Their way to each other through the reference must agree with their own direct fit. Scans that
+    share little have no trustworthy fit, so both ways are judged too.
+    """
+    found = []
+    for (first, to_first), (second, to_second) in itertools.pairwise(
+        zip(scans, linears, strict=True)
+    ):
+        around, judge = to_second @ np.linalg.inv(to_first), Judge(first, second)
+        direct = nearby_pose(first, second, around)
+        corners = first.anatomy().resized([2] * first.grid.dim).corners
+        gap = np.linalg.norm(map_points(direct - around, corners), axis=1).mean()
+        figures = {
+            "loop_mm": gap,
+            "match_loop": judge(around).detail,
+            "match_direct": judge(direct).detail,
+        }
+        found.append({name: round(float(value), 4) for name, value in figures.items()})
+    return [*found, {}]

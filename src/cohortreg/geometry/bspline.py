@@ -10,6 +10,8 @@ from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.sampling import interpolate
 from cohortreg.geometry.separable import along_axes, as_tensor
 
+FIT_STIFFNESS = 1e-5
+
 
 def cubic_weights(fraction):  # type: ignore[no-untyped-def]  # arrays and tensors alike
     """Weights of the four control points around a point, `fraction` past the second."""
@@ -73,3 +75,14 @@ def interpolating_coefficients(values: Tensor) -> Tensor:
     inverses = [np.linalg.inv(basis_matrix(np.arange(n), n)) for n in values.shape[1:]]
     # Entries decay geometrically, down to denormal numbers, which are very slow to multiply.
     return along_axes(values, [as_tensor(m.round(9), values.device) for m in inverses])
+
+
+def fitting_coefficients(values: Tensor, lattice: Grid, grid: Grid) -> Tensor:
+    """The least-squares spline for (channels, *grid.shape) values on the lattice's axes."""
+    inverses = []
+    for basis in basis_matrices(lattice, grid):
+        # Control points that the grid hardly sees follow their neighbours.
+        steps = np.diff(np.eye(basis.shape[1]), axis=0)
+        stiffness = FIT_STIFFNESS * len(basis) / basis.shape[1] * steps.T @ steps
+        inverses.append(np.linalg.solve(basis.T @ basis + stiffness, basis.T).round(9))
+    return along_axes(values, [as_tensor(inverse, values.device) for inverse in inverses])

@@ -116,6 +116,16 @@ class Grid:
             key=lambda order: closeness[range(self.dim), order].sum(),
         )
 
+    def backward(self) -> np.ndarray:
+        """Which axes, once in canonical order, run against superior, anterior and right."""
+        return np.diag(self.permuted(self.nearest_axes()[::-1]).direction[::-1]) < 0
+
+    def canonical(self) -> Self:
+        """The same voxels, on axes that run to superior, anterior and right."""
+        grid, backward = self.permuted(self.nearest_axes()[::-1]), self.backward()
+        last = np.array(grid.shape) - 1
+        return grid.subgrid(backward * last, np.where(backward, -1, 1), grid.shape)
+
     def matches(self, other: Self) -> bool:
         """Whether both place every voxel alike, but for the rounding in file headers."""
         return self.shape == other.shape and bool(

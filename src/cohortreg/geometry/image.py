@@ -34,15 +34,9 @@ class Raster:
 
         That is the memory order of a usual NIfTI file, so most scans need no transposing.
         """
-        order = self.grid.nearest_axes()[::-1]
-        grid = self.grid.permuted(order)
-        backward = np.diag(grid.direction[::-1]) < 0
-        last = np.array(grid.shape) - 1
-        return replace(
-            self,
-            values=np.flip(self.values.transpose(order), tuple(np.flatnonzero(backward))),
-            grid=grid.subgrid(backward * last, np.where(backward, -1, 1), grid.shape),
-        )
+        values = self.values.transpose(self.grid.nearest_axes()[::-1])
+        flipped = np.flip(values, tuple(np.flatnonzero(self.grid.backward())))
+        return replace(self, values=flipped, grid=self.grid.canonical())
 
 
 class Image(Raster):

@@ -36,11 +36,14 @@ class Plane:
         origin = origin + normal * (normal @ (grid.centre - origin))
         return cls(homogeneous(np.stack([np.cross(across, normal), across, normal], 1), origin))
 
+    def flat_grid(self, grid: Grid) -> Grid:
+        thin = grid.shape.index(1)
+        affine = np.delete(np.linalg.inv(self.frame)[IN_PLANE] @ grid.affine, thin, axis=1)
+        return Grid(tuple(np.delete(grid.shape, thin)), affine)
+
     def flatten(self, raster: AnyRaster) -> AnyRaster:
-        thin = raster.grid.shape.index(1)
-        affine = np.delete(np.linalg.inv(self.frame)[IN_PLANE] @ raster.grid.affine, thin, axis=1)
-        values = raster.values.squeeze(thin)
-        return replace(raster, values=values, grid=Grid(values.shape, affine))
+        grid = self.flat_grid(raster.grid)
+        return replace(raster, values=raster.values.reshape(grid.shape), grid=grid)
 
 
 def lift(transform: Transform, grid: Grid, flat: Grid, source: Plane, target: Plane) -> Dense:

@@ -20,9 +20,12 @@ AnyRaster = TypeVar("AnyRaster", bound=Raster)
 
 
 def resample(
-    raster: AnyRaster, grid: Grid, transform: Transform | None = None, outside: float = 0
+    raster: AnyRaster, grid: Grid, transform: Transform | None = None, outside: float | None = 0
 ) -> AnyRaster:
-    """`raster` at `transform(x)` for each voxel x of `grid`, and `outside` past its edges."""
+    """`raster` at `transform(x)` for each voxel x of `grid`, and `outside` past its edges.
+
+    If that is None, the edge's own values continue.
+    """
     transform = transform or Linear(np.eye(grid.dim + 1))
     # Reversed axes are the order of files, so neither side is transposed in memory.
     source, target = raster.grid.reversed(), grid.reversed()
@@ -36,5 +39,7 @@ def resample(
             sampled = nearest(values, indices)
         else:
             sampled = interpolate(values[None], indices)[0]
-        result[rows] = torch.where(depth_inside(source.shape, indices) >= 0, sampled, outside)
+        if outside is not None:
+            sampled = torch.where(depth_inside(source.shape, indices) >= 0, sampled, outside)
+        result[rows] = sampled
     return type(raster)(result.numpy().T, grid, raster.source)

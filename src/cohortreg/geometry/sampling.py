@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cohortreg.geometry.grid import Grid
+from cohortreg.geometry.grid import Grid, homogeneous
 from cohortreg.geometry.separable import as_tensor
 
 # On a CPU, grid_sample shares out only its batch axis among threads.
@@ -20,6 +20,16 @@ def transform_points(affine: np.ndarray, points: Tensor) -> Tensor:
     return torch.addmm(matrix[:, -1:], matrix[:, :-1], points.flatten(1)).view(
         -1, *points.shape[1:]
     )
+
+
+def to_world(vectors: Tensor, grid: Grid) -> Tensor:
+    """(d, ...) vectors in mm along a grid's axes, as RAS."""
+    return transform_points(homogeneous(grid.direction), vectors)
+
+
+def along_grid(vectors: Tensor, grid: Grid) -> Tensor:
+    """Undo `to_world`."""
+    return transform_points(homogeneous(np.linalg.inv(grid.direction)), vectors)
 
 
 def linear_ramp(affine: np.ndarray, shape: tuple[int, ...], device: torch.device | str) -> Tensor:

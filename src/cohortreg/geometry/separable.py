@@ -14,7 +14,8 @@ BAND_ROWS = 32
 
 
 def as_tensor(values: ArrayLike, device: torch.device | str) -> Tensor:
-    return torch.tensor(np.array(values, dtype=np.float32), device=device)
+    """A copy as float32. The host does not wait for a GPU to take it."""
+    return torch.from_numpy(np.array(values, dtype=np.float32)).to(device, non_blocking=True)
 
 
 def along_axis(values: Tensor, matrix: Tensor, axis: int) -> Tensor:

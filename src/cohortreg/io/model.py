@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cohortreg.cohort import Cohort
-from cohortreg.config import Training
+from cohortreg.cohort import Cohort, contrast_of
+from cohortreg.config import NEED_EVERY_CONTRAST, Training
 from cohortreg.errors import InputError
 from cohortreg.io.archive import DESCRIPTION, open_archive, write_archive
 
@@ -58,9 +58,9 @@ def model_for(path: Path, method: str, reference: str, moving: Sequence[str]) ->
         raise InputError(f"{path}: is a {model.method} model; use that method")
     # A reference may be called anything. Only the name of another contrast is surely a mistake.
     own = model.cohort.contrasts[0]
-    if (named := model.cohort.contrast_of(reference)) not in (None, own):
+    if (named := contrast_of(model.cohort.contrasts, reference)) not in (None, own):
         raise InputError(f"{reference}: is named as a {named}, but the model's reference is {own}")
-    model.cohort.ordered(moving)
+    model.cohort.channels(moving, complete=method in NEED_EVERY_CONTRAST)
     return model
 
 

@@ -62,8 +62,7 @@ def write_nifti(image: nib.Nifti1Image, path: Path) -> None:
             stream.write(voxels[first : first + CHUNK_BYTES].data)
 
 
-def read_warp(path: Path) -> tuple[np.ndarray, Grid]:
-    """(d, *grid.shape) RAS displacements from an ANTs warp file."""
+def _open_warp(path: Path) -> tuple[Any, Grid]:
     if not path.is_file():
         raise InputError(f"{path}: no such file; register again to make it")
     with reading(str(path)):
@@ -75,6 +74,18 @@ def read_warp(path: Path) -> tuple[np.ndarray, Grid]:
                 f"{path}: has shape {shape} and intent {intent}, but an ANTs warp is X×Y×Z×1×3 "
                 f"with intent {VECTOR_INTENT}; tools disagree on the signs of any other kind"
             )
-        grid, _ = place(str(path), shape[:dim], image.affine)
+        return image, place(str(path), shape[:dim], image.affine)[0]
+
+
+def warp_grid(path: Path) -> Grid:
+    """From the header alone."""
+    return _open_warp(path)[1]
+
+
+def read_warp(path: Path) -> tuple[np.ndarray, Grid]:
+    """(d, *grid.shape) RAS displacements from an ANTs warp file."""
+    image, grid = _open_warp(path)
+    dim = image.shape[-1]
+    with reading(str(path)):
         vectors = read_voxels(image, path).reshape((*grid.shape, dim), order="F")
     return np.moveaxis((vectors * lps.flip(dim)).astype(np.float32, copy=False), -1, 0), grid

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cohortreg import layout
 from cohortreg.errors import InputError, raise_together
@@ -23,15 +24,24 @@ class Subject:
     Attributes:
         files: by column, for the contrasts and annotations that this subject has.
         split: its cell in that column, as typed; only training reads it.
+        warp: a field to learn a deformation prior from; nothing else needs it to exist.
     """
 
     id: str
     files: dict[str, Path]
     split: str = ""
+    warp: Path | None = None
 
     @property
     def folder(self) -> str:
         return layout.safe_name(self.id)
+
+    def sources(self, contrasts: list[str]) -> dict[str, Any]:
+        """Its files as `register` takes them, for contrasts that start with the reference."""
+        files, (reference, *others) = self.files, contrasts
+        moving = {layout.safe_name(name): files[name] for name in others if name in files}
+        annotations = {kind: files[kind] for kind in ANNOTATIONS if kind in files}
+        return {"reference": files[reference], "moving": moving, **annotations}
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ def _names_image(cell: str, sheet: Path) -> bool:
     return cell.lower() not in (*BLANKS, ".") and os.path.isdir(_locate(cell, sheet))  # noqa: PTH112
 
 
-def read_sheet(path: Path) -> Sheet:
+def read_sheet(path: Path, warps_suffice: bool = False) -> Sheet:
     """Read a sheet and report all that is wrong with it at once.
 
     A column that names no image in any row, such as age, is not a contrast.
@@ -95,17 +105,20 @@ def read_sheet(path: Path) -> Sheet:
         for name, count in Counter(header[column].lower() for column in used).items()
         if count > 1
     ]
-    if len(contrasts) < 2:
+    if len(contrasts) < 2 and not (warps_suffice and "warp" in header):
         found = ", ".join(header[column] for column in contrasts) or "none"
         problems.append(f"{path}: needs two or more columns of image files, and has {found}")
     subjects = []
     first_lines: dict[str, int] = {}
     for (line, _), cells in zip(rows, table, strict=True):
         files = {header[c]: _locate(cells[c], path) for c in used if cells[c].lower() not in BLANKS}
-        if not cells[key] and not files:  # a remark, or a row of units
-            continue
-        split = cells[header.index("split")] if "split" in header else ""
-        subject = Subject(cells[key], files, "" if split.lower() in BLANKS else split)
+        filled = {
+            n: cell for n, cell in zip(header, cells, strict=True) if cell.lower() not in BLANKS
+        }
+        if not cells[key] and not files and not _names_image(filled.get("warp", ""), path):
+            continue  # a remark, or a row of units
+        warp = _locate(filled["warp"], path) if "warp" in filled else None
+        subject = Subject(cells[key], files, filled.get("split", ""), warp)
         where = f"{path}, line {line}"
         # Folders that differ only in case are one folder on macOS.
         earlier = first_lines.setdefault(subject.folder.lower(), line)
@@ -132,9 +145,10 @@ def write_sheet(path: Path, sheet: Sheet) -> None:
         return str(file.relative_to(home) if file.is_relative_to(home) else file)
 
     extras = [name for name in ANNOTATIONS if any(name in s.files for s in sheet.subjects)]
-    extras += ["split"] * any(s.split for s in sheet.subjects)
+    extras += [name for name in ("split", "warp") if any(getattr(s, name) for s in sheet.subjects)]
     rows = [
-        {"subject": s.id, "split": s.split} | {c: shown(f) for c, f in s.files.items()}
+        {"subject": s.id, "split": s.split, "warp": s.warp and shown(s.warp)}
+        | {c: shown(f) for c, f in s.files.items()}
         for s in sheet.subjects
     ]
     write_table(path, ["subject", *sheet.contrasts, *extras], rows)

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Sequence
 
-from cohortreg.config import NETWORKS, MethodName, Settings
+from cohortreg.config import NEED_EVERY_CONTRAST, MethodName, Settings
 from cohortreg.geometry.transforms import Transform
 from cohortreg.progress import Progress
 from cohortreg.solvers.group import Group
@@ -14,6 +14,6 @@ Method = Callable[[Group, Settings, Progress], Sequence[Transform]]
 
 def get_method(name: MethodName) -> Method:
     """Imported on demand, since some bring large libraries."""
-    module = "network" if name in NETWORKS else name.replace("-", "_")
+    module = "network" if name in NEED_EVERY_CONTRAST else name.replace("-", "_")
     method: Method = importlib.import_module(f"{__name__}.{module}").register
     return method

@@ -1,8 +1,7 @@
 """`ape`: the summed mutual information of all pairs of contrasts, optimised for each subject."""
 
 from cohortreg.config import Settings
-from cohortreg.geometry.grid import homogeneous
-from cohortreg.geometry.sampling import transform_points
+from cohortreg.geometry.sampling import to_world
 from cohortreg.geometry.transforms import Spline
 from cohortreg.methods.linear import linear_stage
 from cohortreg.progress import Progress
@@ -20,8 +19,7 @@ def register(group: Group, settings: Settings, progress: Progress) -> list[Splin
     spacing = grid.spacing.clip((grid.extent.prod() / MOST_VOXELS) ** (1 / grid.dim))
     stack = stack_case(group.case, linears, spacing)
     lattice, coefficients = align_pairs(stack, settings.ape, group.device, progress)
-    to_world = homogeneous(lattice.direction)
     return [
-        Spline(lattice, transform_points(to_world, own), linear)
+        Spline(lattice, to_world(own, lattice), linear)
         for own, linear in zip(coefficients, linears, strict=True)
     ]

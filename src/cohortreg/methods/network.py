@@ -1,9 +1,11 @@
 """`gmm-coregnet`, `voxelmorph` and `x-coreg`: a linear stage, then a trained network."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Self
 
+import numpy as np
 import torch
 
 from cohortreg.config import Settings
@@ -16,7 +18,7 @@ from cohortreg.networks.network import Network
 from cohortreg.networks.tiles import predict
 from cohortreg.progress import Progress
 from cohortreg.solvers.group import Group
-from cohortreg.solvers.stack import stack_case
+from cohortreg.solvers.stack import Stack, stack_case
 
 
 @lru_cache(maxsize=2)
@@ -32,14 +34,39 @@ def load_network(path: Path, device: torch.device) -> Network:
     return _load(path.absolute(), path.stat().st_mtime_ns, device)
 
 
+@dataclass(frozen=True)
+class Stacked:
+    """A case as its network takes it. Lists follow the case's moving scans.
+
+    Attributes:
+        images: (contrasts, *shape) in [0, 1]; zero for a contrast that the case lacks.
+        channels: where each moving scan is in `images`.
+    """
+
+    network: Network
+    stack: Stack
+    images: torch.Tensor
+    channels: list[int]
+    linears: list[np.ndarray]
+
+    @classmethod
+    def of(cls, group: Group, settings: Settings, progress: Progress) -> Self:
+        assert settings.model is not None
+        network = load_network(Path(settings.model), group.device)
+        linears, cohort = linear_stage(group, settings, progress), network.cohort
+        channels = cohort.channels(list(group.case.moving))
+        stack = stack_case(group.case, linears, cohort.spacing_mm)
+        images = stack.images.new_zeros(len(cohort.contrasts), *stack.grid.shape)
+        images[[0, *channels]] = stack.images
+        return cls(network, stack, unit_range(images, cohort.ceilings), channels, linears)
+
+
 def register(group: Group, settings: Settings, progress: Progress) -> list[Dense]:
-    assert settings.model is not None
-    case, network = group.case, load_network(Path(settings.model), group.device)
-    linears = dict(zip(case.moving, linear_stage(group, settings, progress), strict=True))
-    names = network.cohort.ordered(list(case.moving))
-    ordered = replace(case, moving={name: case.moving[name] for name in names})
+    stacked = Stacked.of(group, settings, progress)
     progress("Deforming", 0, 1)
-    stack = stack_case(ordered, [linears[name] for name in names], network.cohort.spacing_mm)
-    fields = predict(network, unit_range(stack.images, network.cohort.ceilings))
+    fields = predict(stacked.network, stacked.images)
     progress("Deforming", 1, 1)
-    return [stack.transform(fields[names.index(name)], linears[name]) for name in case.moving]
+    return [
+        stacked.stack.transform(fields[channel - 1], linear)
+        for channel, linear in zip(stacked.channels, stacked.linears, strict=True)
+    ]

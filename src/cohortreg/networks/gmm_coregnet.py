@@ -9,7 +9,7 @@ from torch import Tensor
 from cohortreg.cohort import Cohort
 from cohortreg.config import Training
 from cohortreg.networks.batch import Batch, warp_moving
-from cohortreg.networks.network import StackedUNet
+from cohortreg.networks.network import Network, StackedUNet
 from cohortreg.similarity.mixture import IntensityPrior, class_posterior, pooled, probability
 
 
@@ -43,22 +43,29 @@ def label_roughness(posterior: Tensor, counted: Tensor) -> Tensor:
     return (pairs - neighbourly(posterior * counted)) / pairs.clamp(min=1)
 
 
-class GmmCoRegNet(StackedUNet):
+class WithMixture(Network):
     """Its `IntensityPrior` is held in buffers, and so is stored with the weights."""
 
     counts: Tensor
     means: Tensor
     covariances: Tensor
+    whitening: Tensor
 
     def __init__(self, cohort: Cohort, training: Training) -> None:
         super().__init__(cohort, training)
         shape = len(cohort.structures), self.contrasts, self.contrasts
         for size, name in enumerate(("counts", "means", "covariances"), start=1):
             self.register_buffer(name, torch.zeros(shape[:size], dtype=torch.float64))
+        # Kept, since a captured step cannot factorise a matrix.
+        self.register_buffer("whitening", self.intensity_prior.whitening(), persistent=False)
+        self.register_load_state_dict_post_hook(lambda module, _: module._whiten())
 
     @property
     def intensity_prior(self) -> IntensityPrior:
         return IntensityPrior(self.counts, self.means, self.covariances)
+
+    def _whiten(self) -> None:
+        self.whitening.copy_(self.intensity_prior.whitening())
 
     def start_from(self, prior: IntensityPrior) -> None:
         """Validation keeps this first prior: a refreshed one is sharper, and its losses higher."""
@@ -70,20 +77,33 @@ class GmmCoRegNet(StackedUNet):
         seen = prior.counts.to(self.counts) > self.counts.clamp(max=10 * self.contrasts)
         for name, values in vars(prior).items():
             getattr(self, name)[seen] = values.to(self.counts)[seen]
+        self._whiten()
 
     def refresh(self, batches: Iterable[Batch]) -> None:
         self._adopt(pooled((warp_moving(b.images, self(b.images)), b.membership) for b in batches))
 
+    def mixture_losses(
+        self, values: Tensor, membership: Tensor, shares: Tensor
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """Eq. 6 and 7 on (batch, contrasts, voxels) values, and the log posterior."""
+        if self.training:
+            _, log_densities = self.intensity_prior.standardised(values, self.whitening)
+        else:
+            _, log_densities = self._yardstick.standardised(values)
+        log_posterior = class_posterior(log_densities, shares)
+        return {
+            "similarity": cross_entropy(log_posterior, membership),
+            "dispersion": self.settings.dispersion * dispersion(values, membership),
+        }, log_posterior
+
+
+class GmmCoRegNet(WithMixture, StackedUNet):
     def losses(self, batch: Batch, turn: int | None = None) -> dict[str, Tensor]:
         fields = self(batch.images)
         values, membership = warp_moving(batch.images, fields).flatten(2), batch.membership
-        prior = self.intensity_prior if self.training else self._yardstick
-        _, log_densities = prior.standardised(values)
-        log_posterior = class_posterior(log_densities, batch.shares)
+        terms, log_posterior = self.mixture_losses(values, membership.flatten(2), batch.shares)
         posterior = probability(log_posterior).view_as(membership)
-        return {
-            "similarity": cross_entropy(log_posterior, membership.flatten(2)),
-            "dispersion": self.settings.dispersion * dispersion(values, membership.flatten(2)),
+        return terms | {
             "label": self.settings.label * label_roughness(posterior, membership.sum(1, True)),
             "bending": self.bending(fields),
         }

@@ -1,4 +1,4 @@
-"""What all registration networks share."""
+"""What all networks share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -22,10 +22,12 @@ class Turn:
     learning_rate: float
 
 
-class Network(nn.Module, ABC):
-    """Maps a stack of contrasts to a field for each but the first, and knows its own loss."""
+class Learner(nn.Module, ABC):
+    """What the training loop needs: a module on a stack of contrasts that knows its own loss."""
 
     moments: Tensor
+    # How often in its training it is validated, and for how many steps its learning rate rises.
+    checks, warm_steps = 40, 50
 
     def __init__(self, cohort: Cohort, training: Training) -> None:
         super().__init__()
@@ -34,11 +36,10 @@ class Network(nn.Module, ABC):
         self.patch = training.patch(cohort.shape)
         moments = torch.tensor([cohort.means, cohort.deviations]).view(2, -1, *[1] * self.dim)
         self.register_buffer("moments", moments, persistent=False)
-        self.decoder = Decoder(self.dim, self.contrasts, (self.contrasts - 1) * self.dim)
 
-    @abstractmethod
-    def forward(self, images: Tensor) -> Tensor:
-        """(batch, contrasts, *shape) as (batch, contrasts − 1, d, *shape) shifts in voxels."""
+    def tile(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The pieces in which to take an image of this shape."""
+        return self.patch
 
     @abstractmethod
     def losses(self, batch: Batch, turn: int | None = None) -> dict[str, Tensor]:
@@ -56,11 +57,22 @@ class Network(nn.Module, ABC):
         # Most CPUs only emulate bfloat16, which is slower than float32.
         suits = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         enabled = self.training and (asked == "bfloat16" or (asked == "auto" and suits))
-        return torch.autocast(device.type, torch.bfloat16, enabled)
+        return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)
 
     def standardised(self, images: Tensor) -> Tensor:
         """Since the first weights are drawn for inputs of unit variance."""
         return (images - self.moments[0]) / self.moments[1]
+
+
+class Network(Learner):
+    """Maps a stack of contrasts to a field for each but the first."""
+
+    @abstractmethod
+    def forward(self, images: Tensor) -> Tensor:
+        """(batch, contrasts, *shape) as (batch, contrasts − 1, d, *shape) shifts in voxels."""
+
+    def field_decoder(self) -> Decoder:
+        return Decoder(self.dim, self.contrasts, (self.contrasts - 1) * self.dim)
 
     def as_fields(self, output: Tensor) -> Tensor:
         return output.float().contiguous().unflatten(1, (-1, self.dim))
@@ -74,6 +86,7 @@ class StackedUNet(Network):
 
     def __init__(self, cohort: Cohort, training: Training) -> None:
         super().__init__(cohort, training)
+        self.decoder = self.field_decoder()
         self.encoder = Encoder(self.dim, self.contrasts)
 
     def forward(self, images: Tensor) -> Tensor:

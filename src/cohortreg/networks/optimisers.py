@@ -12,7 +12,7 @@ from cohortreg.networks.network import Turn
 MOMENTUM = 0.95
 # The quintic of Jordan et al. 2024, which drives singular values toward one in five rounds.
 NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
-WARM_STEPS, COOL_SHARE = 50, 0.4
+COOL_SHARE = 0.4
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -59,7 +59,9 @@ def make_optimisers(turn: Turn, training: Training) -> list[torch.optim.Optimize
     return [adam, Muon(kernels)] if kernels else [adam]
 
 
-def rate_factor(step: int, steps: int, training: Training) -> float:
+def rate_factor(step: int, steps: int, training: Training, warm_steps: int) -> float:
     if training.schedule == "constant":
         return 1
-    return min(1, (step + 1) / WARM_STEPS, (1 - step / steps) / COOL_SHARE)
+    if training.schedule == "polynomial":
+        return float((1 - step / steps) ** 0.9)
+    return min(1, (step + 1) / warm_steps, (1 - step / steps) / COOL_SHARE)

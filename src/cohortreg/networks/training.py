@@ -13,17 +13,17 @@ import torch
 from cohortreg.config import FEWEST_IN_EPOCH
 from cohortreg.errors import InputError
 from cohortreg.networks.batch import Batch, Cutter, Example
-from cohortreg.networks.network import Network
+from cohortreg.networks.network import Learner
 from cohortreg.networks.optimisers import make_optimisers, rate_factor
+from cohortreg.networks.steps import CapturedStep, Step
 from cohortreg.progress import Progress
 
 TURN_STEPS = 5
-CHECKS = 40
 CHECKPOINT_SECONDS = 5
 FEWEST_VALIDATED = 24
 # Still improving, if the last third of training brought this share of the last two's gain.
 STILL_IMPROVING = 0.1
-ORDER, STEP, REFRESH, VALIDATION = range(4)
+ORDER, STEP, REFRESH, VALIDATION, DROPOUT = range(5)
 
 History = list[dict[str, float]]
 """For each check: `step`, `training` and `validation` losses, and the latter's terms."""
@@ -43,7 +43,7 @@ class Feed:
     training: Sequence[Example]
     validation: Sequence[Example]
     cutter: Cutter
-    network: Network
+    network: Learner
 
     @property
     def epoch_steps(self) -> int:
@@ -53,22 +53,22 @@ class Feed:
     def steps(self) -> int:
         return self.network.settings.epochs * self.epoch_steps
 
-    def _rng(self, purpose: int, number: int) -> np.random.Generator:
+    def rng(self, purpose: int, number: int) -> np.random.Generator:
         return np.random.default_rng([self.network.settings.seed, purpose, number])
 
     def for_step(self, step: int) -> Batch:
         settings, (epoch, within) = self.network.settings, divmod(step, self.epoch_steps)
-        order = self._rng(ORDER, epoch).permutation(len(self.training))
+        order = self.rng(ORDER, epoch).permutation(len(self.training))
         chosen = order.take(within * settings.batch + np.arange(settings.batch), mode="wrap")
         examples = [self.training[number] for number in chosen]
         return self.cutter.batch(
-            examples, self._rng(STEP, step), settings.mirror, settings.jitter_voxels
+            examples, self.rng(STEP, step), settings.mirror, settings.jitter_voxels
         )
 
     def _one_by_one(
         self, examples: Sequence[Example], fewest: int, purpose: int
     ) -> Iterator[Batch]:
-        rng = self._rng(purpose, 0)
+        rng = self.rng(purpose, 0)
         for number in range(math.ceil(fewest / len(examples)) * len(examples)):
             yield self.cutter.batch([examples[number % len(examples)]], rng)
 
@@ -86,6 +86,7 @@ class Trainer:
         self._feed, self._network, self._settings = feed, feed.network, feed.network.settings
         self._turns = self._network.turns()
         self._optimisers = [make_optimisers(turn, self._settings) for turn in self._turns]
+        self._steps: dict[int, Callable[[Batch], torch.Tensor]] = {}
         self._recent: list[torch.Tensor] = []
         self.step, self.seconds = 0, 0.0
         self.history: History = []
@@ -106,21 +107,24 @@ class Trainer:
                 optimiser.load_state_dict(stored)
         self.step, self.seconds, self.history, self.best, self._recent = state["progress"]
 
-    def _learn(self) -> None:
+    def learn(self) -> None:
+        """One step. On a GPU, the host does not wait for it."""
         turn = self.step // TURN_STEPS % len(self._turns)
         rate = self._turns[turn].learning_rate * rate_factor(
-            self.step, self._feed.steps, self._settings
+            self.step, self._feed.steps, self._settings, self._network.warm_steps
         )
-        self._network.train().zero_grad()
-        with torch.enable_grad():
-            terms = self._network.losses(self._feed.for_step(self.step), turn)
-            loss = torch.stack([*terms.values()]).sum()
-            loss.backward()
-        torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1.0)
+        self._network.train()
+        torch.manual_seed(int(self._feed.rng(DROPOUT, self.step).integers(2**31)))
+        batch = self._feed.for_step(self.step)
+        if turn not in self._steps:
+            step = Step(self._network, turn)
+            captured = batch.images.is_cuda and self._settings.capture
+            self._steps[turn] = CapturedStep(step, batch) if captured else step
+        loss = self._steps[turn](batch)
         for optimiser in self._optimisers[turn]:
             optimiser.param_groups[0]["lr"] = rate
             optimiser.step()
-        self._recent.append(loss.detach())
+        self._recent.append(loss)
         self.step += 1
 
     def _check(self) -> None:
@@ -136,19 +140,28 @@ class Trainer:
         self.history[-1] |= terms
         self._recent = []
 
-    @torch.no_grad()
     def run(self, checkpoint: Callable[[], None], progress: Progress) -> None:
+        """The caller's random state is left alone."""
+        device = self._feed.cutter.device
+        on_device = torch.cuda.device(device if device.type == "cuda" else -1)
+        with torch.random.fork_rng(range(torch.cuda.device_count())), torch.no_grad(), on_device:
+            self._run(checkpoint, progress)
+
+    def _run(self, checkpoint: Callable[[], None], progress: Progress) -> None:
         steps, saved = self._feed.steps, time.monotonic()
         if not self.history:
             self._network.eval()
             self._check()
         while self.step < steps:
             start = time.monotonic()
-            self._learn()
+            self.learn()
             self._network.eval()
             if self.step % (self._settings.refresh_epochs * self._feed.epoch_steps) == 0:
                 self._network.refresh(self._feed.for_refresh())
-            if self.step % max(steps // CHECKS, 2 * TURN_STEPS) == 0 or self.step == steps:
+            if (
+                self.step % max(steps // self._network.checks, 2 * TURN_STEPS) == 0
+                or self.step == steps
+            ):
                 self._check()
             self.seconds += time.monotonic() - start
             if time.monotonic() - saved > CHECKPOINT_SECONDS:

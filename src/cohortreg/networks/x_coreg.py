@@ -51,6 +51,7 @@ class XCoReg(Network):
     def __init__(self, cohort: Cohort, training: Training) -> None:
         super().__init__(cohort, training)
         dim, contrasts = self.dim, self.contrasts
+        self.decoder = self.field_decoder()
         self.encoder = Encoder(dim, 1, [ContrastNorm(contrasts * width) for width in ENCODER])
         self.fusion = nn.ModuleList(Convolution(dim, contrasts * w, w, size=1) for w in ENCODER)
         self.segmenter = Decoder(dim, 1, len(cohort.structures), SEGMENTER)

@@ -1,5 +1,6 @@
 """The tables of one data set, all from its rows of the long-form metrics."""
 
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,10 +10,15 @@ import pandas as pd
 from cohortreg.evaluation.statistics import estimate, holm, signed_rank
 from cohortreg.report.table import Table
 
-# The `case` of a network's training figures, and the `method` of the true transforms' Dice.
-TRAINING, SIMULATOR = "training", "simulator"
+# The `method` of the true transforms' Dice.
+SIMULATOR = "simulator"
 PAPERS_METHOD = "gmm-coregnet"
-STANDARDS = ("identity", PAPERS_METHOD, "joint")
+STANDARDS = ("identity", "syn", PAPERS_METHOD, "joint")
+SOURCE = " Published: Li et al. 2024, on their own data."
+PAIRED = (
+    "paired differences with 95% intervals, and Wilcoxon's signed-rank p, also corrected by Holm's "
+    "method for all tests in this table."
+)
 Row = dict[str, object]
 
 
@@ -32,18 +38,11 @@ def interval(values: pd.Series, digits: int, name: str, ends: str = "") -> Row:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """All methods on one data set.
-
-    Attributes:
-        structures: in the order of the columns, without `all`.
-        published: Dice by method and column.
-    """
+class Measured:
+    """One data set's rows of the long-form metrics."""
 
     title: str
     metrics: pd.DataFrame
-    structures: list[str]
-    published: Mapping[str, Mapping[str, float]]
 
     @property
     def methods(self) -> list[str]:
@@ -56,24 +55,50 @@ class Comparison:
             "value"
         ]
 
+
+@dataclass(frozen=True)
+class Comparison(Measured):
+    """All methods on one data set of groups.
+
+    Attributes:
+        structures: in the order of the columns, without `all`.
+        published: Dice by metric, method and column.
+    """
+
+    structures: list[str]
+    published: Mapping[str, Mapping[str, Mapping[str, float]]]
+
     def _dice_row(self, method: str, metric: str = "dice") -> Row:
         row: Row = {"Method": method, **interval(self.values(method, metric), 2, "Avg")}
         row |= {s: fixed(self.values(method, metric, s).mean(), 2) for s in self.structures}
-        steps = self.values(method, "steps")
-        mark = " (undertrained)" * int(self.values(method, "undertrained").sum())
+        trained = "segmentation_" * (metric == "segmentation_dice")
+        steps = self.values(method, f"{trained}steps")
+        mark = " (undertrained)" * int(self.values(method, f"{trained}undertrained").sum())
         row["Steps"] = f"{steps.iloc[0]:.0f}{mark}" if len(steps) else ""
-        return row | {
-            f"Published {k}": fixed(v, 2) for k, v in self.published.get(method, {}).items()
-        }
+        published = self.published.get(metric, {}).get(method, {})
+        return row | {f"Published {k}": fixed(v, 2) for k, v in published.items()}
 
     def dice(self, methods: list[str], subject: str) -> Table:
         ceiling = self._dice_row(SIMULATOR, "dice_ceiling") | {"Method": "(true transforms)"}
-        source = " Published: Li et al. 2024, on their own data." * bool(self.published)
+        source = SOURCE * ("dice" in self.published)
         return Table(
             f"{self.title}: {subject}. Dice in % over all pairs of contrasts, on "
             f"{len(self.values(methods[0], 'dice'))} test cases. Avg is each case's mean over the "
             f"structures that it has, with a 95% interval from low to high.{source}",
             [*map(self._dice_row, methods), ceiling],
+        )
+
+    def segmentation(self) -> Table:
+        metric = "segmentation_dice"
+        cases, source = (
+            len(self.values(self.methods[0], metric)),
+            SOURCE * (metric in self.published),
+        )
+        return Table(
+            f"{self.title}: Dice in % of TransBTS against the reference's labels, trained and "
+            f"tested on scans that each method aligned; {cases} test cases, with a 95% interval "
+            f"from low to high.{source}",
+            [self._dice_row(method, metric) for method in self.methods],
         )
 
     def accuracy(self) -> Table:
@@ -108,8 +133,8 @@ class Comparison:
         return Table(f"{self.title}: each structure, with 95% intervals.", rows)
 
     def _differences(self, method: str, other: str) -> Iterator[tuple[Row, pd.Series]]:
-        measures = [("dice", s) for s in ("all", *self.structures)] + [("error_mm", "all")]
-        for metric, structure in measures:
+        overlaps = itertools.product(("dice", "segmentation_dice"), ("all", *self.structures))
+        for metric, structure in (*overlaps, ("error_mm", "all")):
             gap = self.values(method, metric, structure) - self.values(other, metric, structure)
             if len(gap):
                 yield (
@@ -133,21 +158,17 @@ class Comparison:
             | {"p": float(f"{p:.2g}"), "p, Holm": float(f"{corrected:.2g}")}
             for (row, gap), p, corrected in zip(found, p_values, holm(p_values), strict=True)
         ]
-        return Table(
-            f"{self.title}: paired differences with 95% intervals, and Wilcoxon's signed-rank p, "
-            "also corrected by Holm's method for all tests in this table.",
-            rows,
-        )
+        return Table(f"{self.title}: {PAIRED}", rows)
 
     def tables(self) -> dict[str, Table]:
         ablated = [method for method in self.methods if is_ablation(method)]
         whole = [method for method in self.methods if method not in ablated]
-        tables = {
-            "dice": self.dice(whole or ablated, "registration"),
-            "accuracy": self.accuracy(),
-            "structures": self.by_structure(),
-            "paired": self.paired(),
-        }
-        if ablated and PAPERS_METHOD in whole:
+        tables, measured = {"paired": self.paired()}, set(self.metrics["metric"])
+        if "segmentation_dice" in measured:
+            tables["segmentation"] = self.segmentation()
+        if "dice" in measured:
+            tables["dice"] = self.dice(whole or ablated, "registration")
+            tables |= {"accuracy": self.accuracy(), "structures": self.by_structure()}
+        if "dice" in measured and ablated and PAPERS_METHOD in whole:
             tables["ablation"] = self.dice([PAPERS_METHOD, *ablated], "without an auxiliary loss")
         return {name: table for name, table in tables.items() if table.rows}

@@ -1,9 +1,10 @@
 """One offline page, for one subject or a cohort."""
 
 import base64
+import mimetypes
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -41,15 +42,23 @@ class PictureSources:
         if self._room > 0 and path.is_file():
             encoded = base64.b64encode(path.read_bytes()).decode()
             self._room -= len(encoded)
-            return f"data:image/jpeg;base64,{encoded}"
+            return f"data:{mimetypes.guess_type(path)[0]};base64,{encoded}"
         self.linked = True
         return quote(path.relative_to(self._folder).as_posix())
 
 
 def render(
-    outcomes: Sequence[Outcome], page: Path, simulated: bool = False, room: float = EMBEDDED_BYTES
+    outcomes: Sequence[Outcome],
+    page: Path,
+    simulated: bool = False,
+    room: float = EMBEDDED_BYTES,
+    learned: Mapping[str, Path] | None = None,
 ) -> str:
-    """The HTML of a page that will be stored at `page`, with the worst subjects first."""
+    """The HTML of a page that will be stored at `page`, with the worst subjects first.
+
+    Args:
+        learned: pictures of what was learned from the cohort, by their captions.
+    """
     methods = list(dict.fromkeys(outcome.method for outcome in outcomes))
     ordered = sorted(
         outcomes, key=lambda o: (STATUSES.index(o.status), methods.index(o.method), o.badness())
@@ -82,6 +91,7 @@ def render(
         records={o.method: o.record for o in reversed(outcomes) if o.record},
         source=PictureSources(page, room),
         simulated=simulated,
+        learned=learned or {},
         colours=colours,
         version=__version__,
     )

@@ -1,4 +1,6 @@
-"""Dice as Li et al. 2024 print it. They measured it on their own data, not on ours."""
+"""Figures as the two papers print them. They measured them on their own data, not on ours."""
+
+from collections.abc import Mapping, Sequence
 
 CAROTID_COLUMNS = ("Avg", "VL", "VM", "Cal", "Lip", "Hem")
 _TABLE_1 = {
@@ -11,8 +13,33 @@ _TABLE_1 = {
     "gmm-coregnet-no-dispersion": (78.23,),
     "gmm-coregnet-no-label": (78.45,),
 }
-# By the kind of data set, then by row, then by column.
+_TABLE_1_RIGHT = {
+    "identity": (54.21, 81.10, 61.61, 27.22, 28.86, 49.29),
+    "syn": (59.77, 83.19, 63.76, 33.78, 32.09, 53.48),
+    "ape": (60.27, 83.83, 64.28, 34.44, 30.32, 54.39),
+    "voxelmorph": (60.55, 84.67, 64.61, 32.77, 33.77, 52.61),
+    "gmm-coregnet": (62.88, 85.69, 68.07, 36.71, 36.09, 55.70),
+}
+
+
+def _by_column(table: Mapping[str, Sequence[float]]) -> dict[str, dict[str, float]]:
+    return {row: dict(zip(CAROTID_COLUMNS, x, strict=False)) for row, x in table.items()}
+
+
+# By the kind of data set, then by metric, row and column.
 PUBLISHED = {
-    "carotid": {row: dict(zip(CAROTID_COLUMNS, x, strict=False)) for row, x in _TABLE_1.items()},
-    "brainweb": {"gmm-coregnet": {"Avg": 76.02}},
+    "carotid": {"dice": _by_column(_TABLE_1)},
+    "carotid-clinical": {"segmentation_dice": _by_column(_TABLE_1_RIGHT)},
+    "brainweb": {"dice": {"gmm-coregnet": {"Avg": 76.02}}},
+}
+
+# Fig. 2 of Glocker et al. 2009, by noise and corruption: the ABD's mean and deviation, with one λ.
+PUBLISHED_ABD = {
+    condition: {"identity": (2.16, 0.46), "mrf-fixed": conventional, "mrf-prior-fixed": learned}
+    for condition, conventional, learned in (
+        ((0.1, False), (0.42, 0.11), (0.16, 0.06)),
+        ((1.0, False), (0.73, 0.18), (0.42, 0.15)),
+        ((5.0, False), (1.17, 0.26), (0.79, 0.25)),
+        ((0.1, True), (1.52, 0.49), (0.69, 0.12)),
+    )
 }

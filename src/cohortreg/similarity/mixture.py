@@ -47,15 +47,27 @@ class IntensityPrior:
         covariances = self.covariances.lerp(other.covariances, share) + between
         return type(self)(counts, self.means + (share * gap)[..., 0], covariances)
 
+    def to(self, device: torch.device) -> Self:
+        return type(self)(*(part.to(device) for part in vars(self).values()))
+
+    def structure(self, number: int) -> Self:
+        return type(self)(*(part[number : number + 1] for part in vars(self).values()))
+
+    def marginal(self, contrasts: list[int]) -> Self:
+        covariances = self.covariances[:, contrasts][:, :, contrasts]
+        return type(self)(self.counts, self.means[:, contrasts], covariances)
+
     def whitening(self) -> Tensor:
         """(structures, contrasts, contrasts): the W whose WᵀW is the floored precision."""
-        identity = torch.eye(self.means.shape[1]).to(self.covariances)
+        identity = torch.eye(self.means.shape[1], dtype=torch.float64, device=self.means.device)
         root = torch.linalg.cholesky_ex(self.covariances + SMALLEST_DEVIATION**2 * identity).L
         return torch.linalg.solve_triangular(root, identity, upper=False)
 
-    def standardised(self, values: Tensor) -> tuple[Tensor, Tensor]:
+    def standardised(
+        self, values: Tensor, whitening: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """W(v − μ) as (..., structures, contrasts, voxels), and log p(v | structure) (Eq. 2–3)."""
-        whitening = self.whitening()
+        whitening = self.whitening() if whitening is None else whitening
         offsets = (whitening @ self.means[..., None]).to(values)
         residuals = whitening.flatten(0, 1).to(values) @ values
         residuals = residuals.unflatten(-2, self.means.shape) - offsets

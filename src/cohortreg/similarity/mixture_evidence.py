@@ -20,19 +20,31 @@ def _derivatives(prior: IntensityPrior, values: Tensor, membership: Tensor) -> T
     return torch.stack([slope, (posterior * (pulls - expected).square()).sum(0)])
 
 
-def mixture_evidence(samples: Samples, membership: Tensor, strength: float) -> Evidence:
-    """Evidence from Eq. 6, under a mixture fitted to these samples alone.
+def _unlabelled(prior: IntensityPrior, values: Tensor) -> Tensor:
+    """The same for minus the log likelihood, with the curvature that EM would give it."""
+    residuals, log_densities = prior.standardised(values)
+    posterior = probability(class_posterior(log_densities, prior.counts.float()))
+    whitening = prior.whitening().float().mT[:, 1:]
+    slope = (posterior[:, None] * (whitening @ residuals)).sum(0)
+    return torch.stack([slope, whitening.square().sum(2).T @ posterior])
+
+
+def mixture_evidence(samples: Samples, known: Tensor | IntensityPrior, strength: float) -> Evidence:
+    """Evidence from Eq. 6 under a mixture fitted to these samples, or from a cohort's mixture.
 
     Args:
-        membership: (structures, patches, points), one-hot.
+        known: one-hot (structures, patches, points) memberships, or the cohort's mixture.
         strength: the weight of this term beside the others.
     """
     patches, images, points = samples.values.shape
     values, weight = samples.values.transpose(0, 1).flatten(1), samples.weights.prod(1).flatten()
-    membership = membership.flatten(1)
-    prior = IntensityPrior.of(values, membership * weight)
-    pieces = (x.split(CHUNK // len(membership), dim=1) for x in (values, membership))
-    parts = [_derivatives(prior, *piece) for piece in zip(*pieces, strict=True)]
+    if isinstance(known, IntensityPrior):
+        parts = [_unlabelled(known, x) for x in values.split(CHUNK // len(known.counts), dim=1)]
+    else:
+        membership = known.flatten(1)
+        prior = IntensityPrior.of(values, membership * weight)
+        pieces = (x.split(CHUNK // len(membership), dim=1) for x in (values, membership))
+        parts = [_derivatives(prior, *piece) for piece in zip(*pieces, strict=True)]
     slope, fisher = torch.cat(parts, dim=2)
     return samples.evidence(
         *(

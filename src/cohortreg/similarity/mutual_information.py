@@ -13,6 +13,13 @@ PARZEN_BINS = 1.5
 MOVING_PAIR_WEIGHT = 0.5
 
 
+def joint_probability(counts: Tensor) -> Tensor:
+    """(pairs, bins, bins) from (pairs, bins²) histograms, through a Parzen window."""
+    window = as_tensor(gaussian_matrix(BINS, PARZEN_BINS), counts.device)
+    joint = window @ counts.view(-1, BINS, BINS) @ window.T
+    return joint / (joint.sum((1, 2), keepdim=True) + 1e-12)
+
+
 def log_ratio(joint: Tensor) -> Tensor:
     """log p(a, b) / p(a) p(b) for (pairs, bins, bins) probabilities, floored in empty bins."""
     independent = joint.sum(2, keepdim=True) * joint.sum(1, keepdim=True)
@@ -26,7 +33,6 @@ def mutual_information(samples: Samples, groupwise: bool = True) -> Evidence:
         groupwise: also pair the moving images with each other, and not only with the reference.
     """
     patches, moving, _, points = samples.slopes.shape
-    device = samples.values.device
     pairs = [(a, b) for a, b in itertools.combinations(range(moving + 1), 2) if groupwise or a == 0]
     bins = samples.values.transpose(0, 1).mul(BINS - 1).round_().long().flatten(1)
     weights = samples.weights.transpose(0, 1).flatten(1)
@@ -36,9 +42,7 @@ def mutual_information(samples: Samples, groupwise: bool = True) -> Evidence:
     counts = weights.new_zeros(len(pairs), BINS * BINS)
     for count, cell, share in zip(counts, cells, shares, strict=True):
         count.index_add_(0, cell, share)
-    window = as_tensor(gaussian_matrix(BINS, PARZEN_BINS), device)
-    joint = window @ counts.view(-1, BINS, BINS) @ window.T
-    joint /= joint.sum((1, 2), keepdim=True) + 1e-12
+    joint = joint_probability(counts)
 
     slope = weights.new_zeros(moving, patches * points)
     curvature = torch.zeros_like(slope)

@@ -1,6 +1,9 @@
 """Judge a transform by how well edges meet."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from torch import Tensor
@@ -21,14 +24,14 @@ class Agreement:
     """How well a transform fits. Correlations are 0 by chance and 1 at best.
 
     Attributes:
-        edges: correlation of edge directions where the scans overlap.
+        edges: gives the correlation of edge directions where the scans overlap.
         detail: the same for fine structure away from the outline. Any two heads share their
             outline; only one person's share this.
         overlap: the share of the reference's anatomy inside the moving field of view.
         shared: where on the judge's grid that is.
     """
 
-    edges: float
+    edges: Callable[[], float]
     detail: float
     overlap: float
     shared: Tensor
@@ -41,45 +44,63 @@ class Agreement:
     @property
     def merit(self) -> float:
         """For ranking poses, of which none may yet be close enough for detail to meet."""
-        return self.certainty + self.edges * self.overlap**0.3
+        return self.certainty + self.edges() * self.overlap**0.3
 
 
-class Judge:
-    """Scores transforms of one moving scan.
+class View:
+    """The reference as a judge sees it.
 
     Attributes:
         grid: the points that it looks at.
     """
 
-    def __init__(self, reference: Scan, moving: Scan, fineness: float = 1.0) -> None:
-        region = reference.anatomy()
-        spacing = size_of(region) / VOXELS_ACROSS[region.dim] / fineness
-        # Detail that one of the scans is too coarse to hold cannot count against it.
-        spacing = max(spacing, *(scan.grid.spacing.min() for scan in (reference, moving)))
-        variance = np.full(region.dim, (0.5 * spacing) ** 2)
-        layers = (scan.blurred(variance, 0.75 * spacing) for scan in (reference, moving))
-        fixed, self._moving = map(Probe, layers)
+    def __init__(self, reference: Scan, spacing: float, fineness: float) -> None:
+        region, self._spacing = reference.anatomy(), spacing
         self.grid = region.resized(np.ceil(region.extent / region.spacing.clip(spacing) - 1e-3))
-        self._points = grid_points(self.grid, reference.device)
-        values, self._slopes, weights = fixed.sample_grid(self._points, np.eye(region.dim + 1))
+        self.points = grid_points(self.grid, reference.device)
+        same = np.eye(region.dim + 1)
+        values, self.slopes, weights = self.probe(reference).sample_grid(self.points, same)
         anatomy = (values > FOREGROUND / 2).float()
         voxel = self.grid.spacing.min() / self.grid.spacing
-        self._weights = weights * anatomy
-        self._interior = blur(anatomy, (3 * fineness * voxel).tolist()) ** 8
+        self.weights = weights * anatomy
+        self.interior = blur(anatomy, (3 * fineness * voxel).tolist()) ** 8
         self._broad = (BROAD[region.dim] * voxel).tolist()
-        self._fine_slopes = self._fine(self._slopes)
+        self.fine_slopes = self.fine(self.slopes)
 
-    def _fine(self, slopes: Tensor) -> Tensor:
+    def probe(self, scan: Scan) -> Probe:
+        variance = np.full(scan.grid.dim, (0.5 * self._spacing) ** 2)
+        return Probe(scan.blurred(variance, 0.75 * self._spacing))
+
+    def fine(self, slopes: Tensor) -> Tensor:
         return slopes - blur(slopes, self._broad)
+
+
+# A subject's moving scans mostly share one view of their reference.
+_VIEWS: WeakKeyDictionary[Scan, dict[tuple[float, float], View]] = WeakKeyDictionary()
+
+
+class Judge:
+    """Scores transforms of one moving scan."""
+
+    def __init__(self, reference: Scan, moving: Scan, fineness: float = 1.0) -> None:
+        spacing = size_of(reference.anatomy()) / VOXELS_ACROSS[reference.grid.dim] / fineness
+        # Detail that one of the scans is too coarse to hold cannot count against it.
+        spacing = max(spacing, *(scan.grid.spacing.min() for scan in (reference, moving)))
+        views = _VIEWS.setdefault(reference, {})
+        if (key := (spacing, fineness)) not in views:
+            views[key] = View(reference, *key)
+        self._view = views[key]
+        self.grid, self._moving = self._view.grid, self._view.probe(moving)
 
     def __call__(self, linear: np.ndarray, deformation: Tensor | None = None) -> Agreement:
         """Score `x -> linear(x + deformation)`, with a (d, *grid.shape) deformation."""
-        points = self._points if deformation is None else self._points + deformation
+        view = self._view
+        points = view.points if deformation is None else view.points + deformation
         _, slopes, weights = self._moving.sample_grid(points, linear)
-        weights = weights * self._weights
+        weights = weights * view.weights
         return Agreement(
-            edges=edge_agreement(self._slopes, slopes, weights),
-            detail=edge_agreement(self._fine_slopes, self._fine(slopes), weights * self._interior),
-            overlap=float(weights.sum() / (self._weights.sum() + 1e-9)),
+            edges=partial(edge_agreement, view.slopes, slopes, weights),
+            detail=edge_agreement(view.fine_slopes, view.fine(slopes), weights * view.interior),
+            overlap=float(weights.sum() / (view.weights.sum() + 1e-9)),
             shared=weights > 0.5,
         )

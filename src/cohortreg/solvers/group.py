@@ -23,8 +23,17 @@ class Group:
     def moving(self) -> list[Scan]:
         return [Scan(image, self.device) for image in self.case.moving.values()]
 
+    def _masked(self, reference: Scan) -> Scan:
+        return reference if self.case.mask is None else reference.masked(self.case.mask)
+
     @cached_property
     def scans(self) -> list[Scan]:
         """The masked reference, then the moving scans."""
-        mask = self.case.mask
-        return [self.reference if mask is None else self.reference.masked(mask), *self.moving]
+        return [self._masked(self.reference), *self.moving]
+
+    @cached_property
+    def on_one_scale(self) -> list[Scan]:
+        """The same for scans of one contrast, all in the first moving scan's window."""
+        images = self.case.reference, *self.case.moving.values()
+        reference, *moving = (Scan(image, self.device, self.moving[0].window) for image in images)
+        return [self._masked(reference), *moving]

@@ -23,6 +23,8 @@ class Level:
         steps: Gauss-Newton steps at most.
         global_term: use mutual information.
         local_term: use the local Gaussian, which needs larger patches.
+        difference_term: use the robust difference. The reference is then left sharp, so that its
+            noise stays independent from sample to sample.
         distrust: the evidence is divided by this, as neighbouring patches share their errors.
         mixture: the weight of the labels' term, if there are any. They are coarser than
             intensities, so across a head more of it adds error.
@@ -35,6 +37,12 @@ class Level:
     local_term: bool = True
     distrust: float = 1.0
     mixture: float = 0.04
+    difference_term: bool = False
+
+    @property
+    def reach(self) -> float:
+        """How far the linearised images hold."""
+        return max(self.spacing, self.blur)
 
 
 def linear_levels(region: Grid) -> tuple[Level, Level, Level]:
@@ -68,6 +76,16 @@ def deformable_levels(region: Grid) -> tuple[Grid, list[Level]]:
             Level(finest, 0.35 * finest, steps=14, global_term=False),
         ]
     return region.covering(region.spacing.clip(control), margin=2), levels
+
+
+def difference_levels(region: Grid, lattice: Grid) -> list[Level]:
+    """For scans of one contrast, however noisy: every level looks at all the finest samples."""
+    control = float(lattice.spacing.min())
+    finest = max(size_of(region) / SAMPLES_ACROSS[region.dim], region.spacing.min())
+    return [
+        Level(finest, blur, steps, global_term=False, local_term=False, difference_term=True)
+        for blur, steps in ((control / 3, 4), (control / 6, 4), (0.5 * finest, 6))
+    ]
 
 
 def for_spread(levels: list[Level], spread: float) -> list[Level]:

@@ -62,11 +62,16 @@ def polish_linear(
     return refine_linear(make_probes(scans, linears, level), region, level, linears, affine)
 
 
-def mirrored_pose(reference: Scan, moving: Scan, linear: np.ndarray) -> np.ndarray:
-    """The best fit near `linear` once left and right are swapped."""
+def nearby_pose(reference: Scan, moving: Scan, start: np.ndarray) -> np.ndarray:
+    """The best coarse fit that can be reached from `start` by turning and shifting."""
     region = reference.anatomy()
     coarse, *_ = linear_levels(region)
-    mirror = np.eye(region.dim + 1)
-    mirror[0, [0, -1]] = -1, 2 * region.centre[0]
-    poses = [linear @ mirror]
-    return refine_linear(make_probes([reference, moving], poses, coarse), region, coarse, poses)[0]
+    probes = make_probes([reference, moving], [start], coarse)
+    return refine_linear(probes, region, coarse, [start])[0]
+
+
+def mirrored_pose(reference: Scan, moving: Scan, linear: np.ndarray) -> np.ndarray:
+    """The best fit near `linear` once left and right are swapped."""
+    mirror = np.eye(reference.grid.dim + 1)
+    mirror[0, [0, -1]] = -1, 2 * reference.anatomy().centre[0]
+    return nearby_pose(reference, moving, linear @ mirror)

@@ -15,12 +15,16 @@ from cohortreg.geometry.sampling import (
     transform_points,
 )
 from cohortreg.geometry.separable import as_tensor, central_differences
+from cohortreg.similarity.difference import robust_difference
 from cohortreg.similarity.local_gaussian import local_gaussian
+from cohortreg.similarity.mixture import IntensityPrior
 from cohortreg.similarity.mixture_evidence import mixture_evidence
 from cohortreg.similarity.mutual_information import mutual_information
 from cohortreg.similarity.samples import Evidence, Samples
 from cohortreg.solvers.levels import Level
 from cohortreg.solvers.scan import FOREGROUND, Layer, Scan, Structures
+
+Tissues = Structures | IntensityPrior
 
 
 class Probe:
@@ -77,9 +81,10 @@ def make_probes(scans: Sequence[Scan], linears: Sequence[np.ndarray], level: Lev
     """The reference and the moving scans, all as blurred as the thickest slices among them."""
     placed = [s.grid.moved(np.linalg.inv(m)) for s, m in zip(scans[1:], linears, strict=True)]
     variances = common_variance([scans[0].grid, *placed])
+    blurs = [0 if level.difference_term else level.blur, *[level.blur] * len(linears)]
     return [
-        Probe(scan.blurred(variance + level.blur**2, 0.55 * level.spacing), slopes=number > 0)
-        for number, (scan, variance) in enumerate(zip(scans, variances, strict=True))
+        Probe(scan.blurred(variance + blur**2, 0.55 * level.spacing), slopes=scan is not scans[0])
+        for scan, variance, blur in zip(scans, variances, blurs, strict=True)
     ]
 
 
@@ -156,19 +161,21 @@ class Patches:
         linears: Sequence[np.ndarray],
         shifts: Tensor | None = None,
         groupwise: bool = True,
-        structures: Structures | None = None,
+        structures: Tissues | None = None,
     ) -> Evidence:
         """The cost of a further shift of each patch, in reference mm.
 
         Args:
             groupwise: False if the moving scans are rival poses, which must not see each other.
-            structures: the reference's labels, which bring the mixture term.
+            structures: the reference's labels or a cohort's intensity prior, for the mixture term.
         """
         samples = self.samples(linears, shifts)
         terms = [mutual_information(samples, groupwise)] if self._level.global_term else []
         terms += [local_gaussian(samples)] if self._level.local_term else []
+        terms += [robust_difference(samples)] if self._level.difference_term else []
         if structures:
-            terms += [mixture_evidence(samples, structures.at(self.points), self._level.mixture)]
+            known = structures.at(self.points) if isinstance(structures, Structures) else structures
+            terms += [mixture_evidence(samples, known, self._level.mixture)]
         matrices = [p.slope_matrix(m) for p, m in zip(self._moving, linears, strict=True)]
         to_mm = torch.block_diag(*(as_tensor(m, self.points.device) for m in matrices))
         return sum(terms[1:], terms[0]).in_terms_of(to_mm)

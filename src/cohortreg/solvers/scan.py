@@ -49,6 +49,13 @@ def survey(grid: Grid) -> tuple[slice, ...]:
     return tuple(slice(None, None, max(1, int(spacing / step))) for step in grid.spacing)
 
 
+def surveyed(image: Image) -> np.ndarray:
+    """Finite values from all over; every one of them, if a survey finds no two that differ."""
+    visited = image.values[survey(image.grid)]
+    visited = visited[np.isfinite(visited)]
+    return visited if len(visited) and np.ptp(visited) else image.values[np.isfinite(image.values)]
+
+
 def intensity_window(values: np.ndarray) -> tuple[float, float]:
     """The intensities that become 0 and 1; the first is the background's end of the range."""
     low, median, high = np.percentile(values, [0.2, 50, 99.8])
@@ -62,21 +69,23 @@ def intensity_window(values: np.ndarray) -> tuple[float, float]:
 class Scan:
     """One contrast. Blurred versions are kept, so that coarser ones are made from them."""
 
-    def __init__(self, image: Image, device: torch.device) -> None:
+    def __init__(
+        self, image: Image, device: torch.device, window: tuple[float, float] | None = None
+    ) -> None:
+        """With another scan's `window`, intensities keep their relation and are not clipped."""
         image = image.canonical()
         self.grid, self.device = image.grid, device
-        visited = image.values[survey(self.grid)]
-        visited = visited[np.isfinite(visited)]
-        if not len(visited) or np.ptp(visited) == 0:
-            visited = image.values[np.isfinite(image.values)]
-        zero, one = intensity_window(visited)
+        zero, one = self.window = window or intensity_window(surveyed(image))
         values = torch.from_numpy(np.subtract(image.values, zero, order="C")).to(device)
         valid = None
         if not values.sum().isfinite():
             valid = values.isfinite().float()
             values.nan_to_num_(0, 0, 0)
-        values.div_(one - zero).clamp_(0, 1)
+        values.div_(one - zero)
+        if window is None:
+            values.clamp_(0, 1)
         self._layers = [Layer(values, valid, self.grid, self.grid.spacing**2 / 12)]
+        self._anatomy: Grid | None = None
 
     def masked(self, mask: LabelMap) -> "Scan":
         """This scan with only the voxels of a mask on its own grid."""
@@ -85,10 +94,15 @@ class Scan:
         valid = inside.to(self.device, torch.float32) * (1 if full.valid is None else full.valid)
         other = copy.copy(self)
         other._layers = [Layer(full.values, valid, full.grid, full.variance)]
+        other._anatomy = None
         return other
 
     def anatomy(self) -> Grid:
         """The box of voxels that holds the anatomy, with a small margin."""
+        self._anatomy = self._anatomy or self._find_anatomy()
+        return self._anatomy
+
+    def _find_anatomy(self) -> Grid:
         full, strides = self._layers[0], survey(self.grid)
         step = np.array([stride.step for stride in strides])
         found = full.values[strides] > FOREGROUND

@@ -21,12 +21,6 @@ LEARNING_RATE = 0.7
 QUANTILES = 12
 
 
-def cosine_modes(size: int) -> np.ndarray:
-    """(size, modes): orthogonal cosines with a mean square of one."""
-    modes = np.arange(size)
-    return np.cos(np.pi * np.outer(modes + 0.5, modes) / size) * np.where(modes, 2**0.5, 1)
-
-
 class Spectrum:
     """The variance of each mode of each moving image, in mm².
 
@@ -34,7 +28,7 @@ class Spectrum:
         variance: (moving, 1, *lattice.shape).
     """
 
-    def __init__(self, lattice: Grid, moving: int, device: torch.device) -> None:
+    def __init__(self, lattice: Grid, moving: int, device: torch.device, amplitude: float) -> None:
         self._lattice = lattice
         unit = lattice.spacing.min()
         fractions = np.meshgrid(*(np.arange(n) / n for n in lattice.shape), indexing="ij")
@@ -54,7 +48,7 @@ class Spectrum:
             return (amplitude * unit) ** 2 * power[0] / power[1].sum()
 
         self._floor = as_tensor(matern(frequency, FLOOR_AMPLITUDE, FLOOR_LENGTH), device)
-        start = np.log(matern(bands, START_AMPLITUDE, START_LENGTH))
+        start = np.log(matern(bands, amplitude, START_LENGTH))
         self._log_bands = as_tensor(np.tile(start, (moving, 1)), device)
         self._spread_over_modes()
 

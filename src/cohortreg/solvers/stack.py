@@ -15,7 +15,7 @@ from cohortreg.geometry.resample import resample
 from cohortreg.geometry.sampling import transform_points
 from cohortreg.geometry.separable import blur
 from cohortreg.geometry.transforms import Dense, Linear
-from cohortreg.solvers.scan import survey
+from cohortreg.solvers.scan import surveyed
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,7 @@ def intensity_scale(image: Image) -> tuple[float, float, float]:
     The typical one is the median of the anatomy. Unlike the maximum it is the same with and
     without a bright lesion, so one intensity means one tissue across a cohort.
     """
-    values = image.values[survey(image.grid)]
-    values = values[np.isfinite(values)]
-    if not len(values) or np.ptp(values) == 0:
-        values = image.values[np.isfinite(image.values)]
-    values = np.sort(values, axis=None)
+    values = np.sort(surveyed(image))
     low, peak = values[len(values) // 1000], values[-1 - len(values) // 1000]
     if low == peak:  # an object so small that it is all outliers
         low, peak = values[0], values[-1]
@@ -65,7 +61,7 @@ def working_grid(reference: Image, spacing: ArrayLike) -> Grid:
     return grid.covering(np.where(np.isclose(grid.spacing, spacing, 0.02), grid.spacing, spacing))
 
 
-def _smoothed(image: Image, grid: Grid) -> Image:
+def smoothed(image: Image, grid: Grid) -> Image:
     """Blurred so that the grid's larger voxels do not alias it."""
     widths = np.square(image.grid.direction.T @ grid.affine[:-1, :-1]).sum(1)
     sigmas = 0.4 * np.sqrt((widths / image.grid.spacing**2 - 1).clip(0))
@@ -88,7 +84,7 @@ def stack_case(case: Case, linears: Sequence[np.ndarray], spacing: ArrayLike) ->
         image = image.canonical()
         zero, typical, peak = intensity_scale(image)
         if not image.grid.matches(placed := grid.moved(linear)):
-            image = resample(_smoothed(image, placed), placed, outside=np.nan)
+            image = resample(smoothed(image, placed), placed, outside=np.nan)
         np.divide(image.values - zero, typical - zero, out=target.numpy())
         peaks.append((peak - zero) / (typical - zero))
     counted = images.sum(0).isfinite()

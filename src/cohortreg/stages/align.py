@@ -10,7 +10,7 @@ import torch
 from cohortreg.case import Case
 from cohortreg.config import Settings
 from cohortreg.errors import InputError
-from cohortreg.evaluation.diagnostics import diagnose
+from cohortreg.evaluation.diagnostics import around_the_loop, diagnose
 from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.plane import Plane, lift
 from cohortreg.geometry.transforms import Transform
@@ -67,16 +67,17 @@ def align(case: Case, settings: Settings, progress: Progress) -> Alignment:
     group = Group(case, choose_device(settings.device))
     transforms = dict(zip(case.moving, method(group, settings, progress), strict=True))
     seconds = time.perf_counter() - start
-    reference = group.scans[0]
+    reference, linears = group.scans[0], [transform.linear for transform in transforms.values()]
+    loops = around_the_loop(group.moving, linears)
     return Alignment(
         transforms,
         {
-            name: diagnose(reference, scan, transform)
-            for (name, transform), scan in zip(transforms.items(), group.moving, strict=True)
+            name: diagnose(reference, scan, transforms[name]) | loop
+            for name, scan, loop in zip(transforms, group.moving, loops, strict=True)
         },
         seconds,
         group.reference.anatomy(),
-        shared_region(reference.anatomy(), group.moving, [t.linear for t in transforms.values()]),
+        shared_region(reference.anatomy(), group.moving, linears),
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from cohortreg import layout
 from cohortreg.cohort import Cohort
-from cohortreg.networks.batch import Example
+from cohortreg.networks.batch import Answer, Example
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class OnDisk(Sequence[Example]):
 
     folder: Path
     names: list[str]
+    answered: bool = False
 
     def __len__(self) -> int:
         return len(self.names)
@@ -28,7 +29,13 @@ class OnDisk(Sequence[Example]):
         found = json.loads(Path(f"{stem}.summary.json").read_bytes())
         images, classes = (np.load(f"{stem}.{kind}.npy", "r") for kind in ("images", "classes"))
         centres = np.transpose(np.unravel_index(found["centres"], classes.shape))
-        return Example(images, classes, found["structures"], found["counts"], centres)
+        answer = None
+        if self.answered:
+            with np.load(f"{stem}.answer.npz") as stored:
+                answer = Answer(
+                    stored["coefficients"], float(stored["size"]), float(stored["spacing"])
+                )
+        return Example(images, classes, found["structures"], found["counts"], centres, answer)
 
 
 @dataclass(frozen=True)

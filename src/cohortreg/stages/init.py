@@ -20,7 +20,7 @@ TEMPLATE = """\
 {measured}format: 1
 sheet: {sheet}
 {reference}  # the contrast that stays still; best the sharpest one
-methods: [joint]  # others: linear, syn, identity, and with labels gmm-coregnet
+methods: [joint]  # others include linear, pyramid-net, joint-prior, mrf and syn
 linear: rigid  # the stage before the deformation: none, rigid or affine
 device: auto  # auto, cpu, cuda or cuda:N
 threads: 2  # for each subject; subjects run side by side

@@ -56,6 +56,15 @@ def is_slice(grid: Grid) -> bool:
     return grid.dim == 2 or 1 in grid.shape
 
 
+def solved_grid(grid: Grid, canonical: bool = True) -> Grid:
+    """As the solvers see a reference: a volume of one slice is 2D."""
+    if 1 in grid.shape:
+        from cohortreg.geometry.plane import Plane  # brings torch
+
+        grid = Plane.of(grid).flat_grid(grid)
+    return grid.canonical() if canonical else grid
+
+
 def in_plane_spacing(grid: Grid) -> list[float]:
     """The voxel size along superior, anterior and right; a slice has only two."""
     return [float(grid.spacing[axis]) for axis in grid.nearest_axes()[::-1] if grid.shape[axis] > 1]

@@ -3,10 +3,20 @@
 from pathlib import Path
 
 from cohortreg import layout
-from cohortreg.config import Settings
+from cohortreg.config import PRIORS, Settings
 from cohortreg.errors import InputError
-from cohortreg.io.model import model_for
-from cohortreg.stages.inputs import Inputs, check_working_size, is_slice
+from cohortreg.io.model import Model, model_for
+from cohortreg.io.prior_file import PriorFile, read_prior_file
+from cohortreg.stages.inputs import Inputs, check_working_size, is_slice, solved_grid
+
+
+def learned_for(path: Path, method: str, reference: str, moving: list[str]) -> Model | PriorFile:
+    """Read what `fit` wrote, and refuse it unless it suits this method and scans of these names."""
+    if method not in PRIORS:
+        return model_for(path, method, reference, moving)
+    described = read_prior_file(path)
+    described.choose(moving)
+    return described
 
 
 def check_needs(inputs: Inputs, settings: Settings) -> None:
@@ -18,10 +28,16 @@ def check_needs(inputs: Inputs, settings: Settings) -> None:
     if settings.model is None:
         return
     name = layout.image_name(reference.path) if reference.path else ""
-    cohort = model_for(Path(settings.model), settings.method, name, list(inputs.moving)).cohort
-    if cohort.dim != (dim := 2 if is_slice(reference.grid) else 3):
+    learned = learned_for(Path(settings.model), settings.method, name, list(inputs.moving))
+    own = learned.cohort.dim if isinstance(learned, Model) else len(learned.frame.shape)
+    if own != (dim := 2 if is_slice(reference.grid) else 3):
         raise InputError(
-            f"{settings.model}: is a {cohort.dim}D model, but {reference.source} is {dim}D; "
+            f"{settings.model}: is a {own}D model, but {reference.source} is {dim}D; "
             f"fit one on {dim}D scans"
         )
-    check_working_size(inputs, cohort.spacing_mm)
+    if isinstance(learned, Model):
+        check_working_size(inputs, learned.cohort.spacing_mm)
+    elif mismatch := learned.frame.mismatch(solved_grid(reference.grid)):
+        raise InputError(
+            f"{reference.source}: {mismatch}; resample it to their space, or fit a prior for it"
+        )

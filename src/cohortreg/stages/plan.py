@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from cohortreg import layout
-from cohortreg.config import NETWORKS, Study
+from cohortreg.config import LEARNED, NEED_EVERY_CONTRAST, NETWORKS, PRIORS, Study, own_key
 from cohortreg.errors import InputError, raise_together
-from cohortreg.io.sheet import ANNOTATIONS, Sheet, Subject, read_sheet
-from cohortreg.stages.resources import Needs, Size, for_subject, for_training
+from cohortreg.io.sheet import Sheet, Subject, read_sheet
+from cohortreg.stages.prior_sources import prior_subjects
+from cohortreg.stages.resources import Needs, Size, for_prior, for_subject, for_training
 from cohortreg.stages.training_set import TrainingSet, training_set
 
 RESULTS = Path("results")
@@ -28,11 +29,18 @@ REVISIONS = {
     "joint-labels": 1,
     "linear": 1,
     "gmm-coregnet": 1,
+    "pyramid-net": 1,
     "voxelmorph": 1,
     "x-coreg": 1,
+    "mrf": 1,
+    "mrf-prior": 1,
+    "joint-prior": 1,
+    "prior-mean": 1,
+    "deformation-prior": 1,
     "ape": 1,
     "syn": 2,
     "identity": 1,
+    "transbts": 1,
     "examples": 1,
     "simulators": 1,
     "scores": 1,
@@ -128,13 +136,15 @@ class Plan:
         plan = cls(study, contrasts, {s.folder: s for s in sheet.subjects})
         for method, file in study.models.items():
             if method in study.methods:
-                from cohortreg.io.model import model_for  # brings numpy
+                from cohortreg.stages.needs import learned_for  # brings numpy
 
-                model_for(
+                learned_for(
                     Path(file), method, plan.reference, [*map(layout.safe_name, contrasts[1:])]
                 )
-        if plan.trained:
+        if plan.networks:
             plan.training_set()
+        if plan.learns_prior:
+            plan.prior_subjects()
         return plan
 
     @property
@@ -147,26 +157,53 @@ class Plan:
 
     @property
     def trained(self) -> list[str]:
-        """The networks that this study has to train itself."""
-        return [m for m in self.methods if m in NETWORKS and m not in self.study.models]
+        """The methods whose model this study has to make itself."""
+        return [m for m in self.methods if m in LEARNED and m not in self.study.models]
+
+    @property
+    def networks(self) -> list[str]:
+        return [method for method in self.trained if method in NETWORKS]
+
+    @property
+    def learns_prior(self) -> bool:
+        return self.trained != self.networks
+
+    def prior_subjects(self) -> list[Subject]:
+        return prior_subjects([*self.subjects.values()], self.contrasts)
+
+    def prior_config(self) -> str:
+        """The config, less all that the deformation prior does not depend on."""
+        return self.study.model_dump_json(include={"sheet", "reference", "linear", "prior"})
+
+    def prior_key(self) -> str:
+        subjects = self.prior_subjects()
+        sources = [(s.warp, stamp(s.warp)) for s in subjects if s.warp] or fingerprint(subjects)
+        revisions = [REVISIONS[x] for x in ("deformation-prior", self.study.prior.teacher)]
+        return digest([self.contrasts, sources, revisions])
+
+    def prior_needs(self) -> Needs:
+        subjects = self.prior_subjects()
+        return for_prior(Size.of(subjects[0], self.contrasts), len(subjects))
 
     def model(self, method: str) -> str | None:
         if method in self.trained:
-            return str(RESULTS / "models" / f"{method}.npz")
+            name = layout.DEFORMATION_PRIOR if method in PRIORS else f"{method}.npz"
+            return str(RESULTS / "models" / name)
         return {str(name): file for name, file in self.study.models.items()}.get(method)
 
     def training_set(self) -> TrainingSet:
         subjects = [s for folder, s in self.subjects.items() if not self.skip_reason(folder)]
-        return training_set(subjects, self.contrasts, self.trained, self.study.training.seed)
+        return training_set(subjects, self.contrasts, self.networks, self.study.training.seed)
 
     def training_job(self, method: str) -> str:
-        return training_job(method, self.study.training.model_dump(), self.study.device)
+        return training_job(method, self.study.training.for_method(method), self.study.device)
 
     def examples_config(self) -> str:
         """The config, less all that the examples do not depend on."""
         study = self.study.model_dump(include={"sheet", "reference", "linear"})
         training = self.study.training.model_dump(include={"spacing_mm", "seed"})
-        return json.dumps(study | {"training": training})
+        alone = {"methods": self.networks} if self.networks == ["pyramid-net"] else {}
+        return json.dumps(study | alone | {"training": training})
 
     def examples_key(self) -> str:
         """Changes with the subjects that are learned from, and with no others."""
@@ -183,36 +220,29 @@ class Plan:
         files = self.subjects[folder].files
         if self.reference not in files:
             return f"has no {self.reference}, the reference"
-        if not self.moving(folder):
+        if not self.sources(folder)["moving"]:
             return f"has no scan other than {self.reference}"
-        needed = self.contrasts if method in NETWORKS else ["labels"] * (method == "joint-labels")
+        needed = (
+            self.contrasts
+            if method in NEED_EVERY_CONTRAST
+            else ["labels"] * (method == "joint-labels")
+        )
         missing = ", ".join(column for column in needed if column not in files)
         return missing and f"has no {missing}, which {method} needs"
 
-    def moving(self, folder: str) -> dict[str, Path]:
-        """By the name that their outputs get."""
-        files = self.subjects[folder].files
-        names = [c for c in self.contrasts if c != self.reference and c in files]
-        return {layout.safe_name(name): files[name] for name in names}
-
     def sources(self, folder: str) -> dict[str, Any]:
-        """One subject's files, as `register` takes them."""
-        files = self.subjects[folder].files
-        annotations = {kind: files[kind] for kind in ANNOTATIONS if kind in files}
-        return {"reference": files[self.reference], "moving": self.moving(folder), **annotations}
+        return self.subjects[folder].sources(self.contrasts)
 
     def inputs(self, *folders: str) -> list[str]:
         """For Snakemake, which takes braces for wildcards; `job` follows those files too."""
         files = [str(file) for folder in folders for file in self.subjects[folder].files.values()]
         return [file for file in files if not {"{", "}"} & set(file)]
 
-    def device(self, method: str) -> str:
-        return device_for(method, self.study.device)
-
     def settings(self, method: str) -> dict[str, Any]:
         """As `register` takes them, and none that belong to another method."""
-        settings = {"method": method, "linear": self.study.linear, "device": self.device(method)}
-        own = self.study.model_dump(include={method}, exclude_defaults=True)
+        device = device_for(method, self.study.device)
+        settings = {"method": method, "linear": self.study.linear, "device": device}
+        own = self.study.model_dump(include={own_key(method)}, exclude_defaults=True)
         return settings | own | ({"model": model} if (model := self.model(method)) else {})
 
     def job(self, method: str, folder: str) -> str:
@@ -250,6 +280,7 @@ class Plan:
         """All that is read from outside the results."""
         named = [self.study.sheet, *self.study.models.values()]
         scans = [file for subject in self.subjects.values() for file in subject.files.values()]
+        scans += [s.warp for s in self.subjects.values() if s.warp and self.learns_prior]
         return [] if self.study.demo else [*map(Path, filter(None, named)), *scans]
 
     def config_json(self) -> str:

@@ -18,7 +18,7 @@ from cohortreg.geometry.image import MOST_STRUCTURES, LabelMap
 from cohortreg.geometry.resample import resample
 from cohortreg.io.atomic import atomic_file, write_json
 from cohortreg.io.record import Record
-from cohortreg.io.sheet import ANNOTATIONS, Subject
+from cohortreg.io.sheet import ANNOTATIONS, Sheet, Subject
 from cohortreg.methods.linear import linear_stage
 from cohortreg.networks.batch import UNCOUNTED
 from cohortreg.progress import Progress, silent
@@ -27,7 +27,8 @@ from cohortreg.solvers.stack import Stack, stack_case
 from cohortreg.stages.align import choose_device, flatten_case
 from cohortreg.stages.inputs import Inputs, read_inputs
 from cohortreg.stages.plan import REVISIONS, digest, fingerprint
-from cohortreg.stages.training_set import TrainingSet
+from cohortreg.stages.training_inputs import open_training_set
+from cohortreg.stages.training_set import TrainingSet, training_set
 
 CENTRES = 256
 # As a share of the typical intensity.
@@ -134,3 +135,9 @@ def prepare(
         "sha256": sorted(checksum for found in summaries for checksum in found["sha256"]),
     }
     write_json(folder / layout.EXAMPLES, manifest)
+
+
+def prepare_aligned(folder: Path, sheet: Sheet) -> None:
+    """A data set of the experiments, which has its own splits and needs no linear stage."""
+    chosen = training_set(sheet.subjects, sheet.contrasts, [], seed=0)
+    prepare(folder, chosen, *open_training_set(chosen, None), Settings(linear="none", device="cpu"))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cohortreg import layout
 from cohortreg.config import LinearStage, MethodName, Settings
 from cohortreg.cpus import usable_threads
-from cohortreg.evaluation.status import concerns
+from cohortreg.evaluation.status import subject_concerns
 from cohortreg.io import record as records
 from cohortreg.io.images import Source
 from cohortreg.progress import Progress, silent
@@ -24,7 +24,13 @@ if TYPE_CHECKING:
 
 
 def versions(method: str) -> dict[str, str]:
-    libraries = ["torch", "numpy", "nibabel", *(["antspyx"] if method == "syn" else [])]
+    libraries = [
+        "torch",
+        "numpy",
+        "nibabel",
+        *["antspyx"] * (method == "syn"),
+        *["numba"] * ("mrf" in method),
+    ]
     found = {name: metadata.version(name) for name in libraries}
     return {"cohortreg": __version__, "python": platform.python_version(), **found}
 
@@ -44,8 +50,7 @@ def register(
     only_warps: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
-    syn: Mapping[str, Any] | None = None,
-    ape: Mapping[str, Any] | None = None,
+    **own: Mapping[str, Any] | None,
 ) -> "FreshRegistration":
     """Align the scans of one subject to its reference.
 
@@ -55,21 +60,23 @@ def register(
         output: a folder to write the result to. Without it, nothing is written.
         labels: a label map of the reference, which the report draws and `joint-labels` uses.
         mask: the voxels of the reference that count.
-        model: the file that `fit` wrote, for a method that is a network.
+        model: the file that `fit` wrote, for a network or a deformation prior.
         linear: the stage that comes before the deformation.
         threads: CPU threads; by default, all that this process may use.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         only_warps: write just the forward warps and `registration.json`.
         overwrite: replace a result that `output` already holds.
         progress: called with a task's name, its steps done and its steps in all.
-        syn, ape: those baselines' own settings, as in a config.
+        own: a method's own settings under its name, as in a config: `mrf={"cost": "ncc"}`.
 
     Raises:
         InputError: with the file or setting at fault, and the fix.
     """
     asked = {"method": method, "linear": linear, "device": device, "threads": threads}
-    own = {"model": model and os.fspath(model), "syn": dict(syn or {}), "ape": dict(ape or {})}
-    settings = Settings.checked(asked | own, "register")
+    blocks = {
+        key: dict(x) if isinstance(x, Mapping) else x for key, x in own.items() if x is not None
+    }
+    settings = Settings.checked(blocks | asked | {"model": model and os.fspath(model)}, "register")
     threads = usable_threads(threads)
     inputs = open_inputs(reference, moving, labels, mask)
     check_needs(inputs, settings)
@@ -91,7 +98,7 @@ def register(
     for name, entry in described["moving"].items():
         entry["linear"] = alignment.transforms[name].linear.tolist()
         entry["diagnostics"] = alignment.diagnostics[name]
-    doubts = [doubt for entry in alignment.diagnostics.items() for doubt in concerns(*entry)]
+    doubts = subject_concerns(alignment.diagnostics)
     used = {"threads": threads, "device": str(choose_device(device))}
     record = {
         "format": records.FORMAT,

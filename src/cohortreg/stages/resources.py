@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from cohortreg.config import FEWEST_IN_EPOCH, NETWORKS, Training
+from cohortreg.config import FEWEST_IN_EPOCH, NETWORKS, Segmentation, Training
 from cohortreg.errors import InputError
 from cohortreg.io.sheet import Subject
 
@@ -71,9 +71,22 @@ def for_subject(size: Size, method: str = "joint") -> Needs:
         megabytes, minutes = megabytes + 2e-4 * math.prod(size.shape), 0.3 + 4 * size.megavoxels
     elif method == "ape":
         megabytes, minutes = megabytes + 500, minutes + min(0.3 + size.megavoxels, 3)
+    elif method in ("mrf", "mrf-prior"):
+        megabytes, minutes = (
+            megabytes + 500,
+            minutes + 0.3 * len(size.moving) * (len(size.shape) - 1.9),
+        )
     elif method in NETWORKS:
         megabytes, minutes = 2 * megabytes + 500, 4 * minutes
     return Needs(megabytes, minutes)
+
+
+def for_prior(size: Size, registered: int) -> Needs:
+    """To learn a deformation prior, after registering so many subjects."""
+    own = for_subject(size, "mrf").repeated(registered)
+    return Needs(
+        own.megabytes + (3000 if len(size.shape) == 3 else 500), own.minutes + 2 * len(size.moving)
+    )
 
 
 def for_training(size: Size, subjects: int, method: str, training: Training, gpu: bool) -> Needs:
@@ -82,4 +95,8 @@ def for_training(size: Size, subjects: int, method: str, training: Training, gpu
     microseconds = 8 * (1 + (method == "x-coreg") * len(size.moving) / 2) / (10 if gpu else 1)
     patches = training.epochs * max(subjects, FEWEST_IN_EPOCH)
     megabytes = 1.5e-3 * (1 + len(size.moving) / 8) * voxels * training.batch
+    scale = (
+        training.width / 4 if isinstance(training, Segmentation) else 1 + (method == "pyramid-net")
+    )
+    megabytes, microseconds = scale * megabytes, scale * microseconds
     return Needs(megabytes, microseconds * voxels * patches / 60e6)

@@ -17,7 +17,6 @@ from cohortreg.progress import logged
 from cohortreg.stages.experiments.config import Experiments
 from cohortreg.stages.experiments.plan import ExperimentPlan
 from cohortreg.stages.plan import Plan
-from cohortreg.stages.training_set import TrainingSet, training_set
 
 
 def simulate(threads: int, demo: str, scan: str) -> None:
@@ -60,22 +59,20 @@ def score(threads: int, record: str, scan: str, scores: str) -> None:
 
 
 def prepare(threads: int, config: str, manifest: str) -> None:
-    plan = Plan.load(json.loads(config))
-    settings = Settings(linear=plan.study.linear, device="cpu", threads=threads)
-    _prepare(Path(manifest).parent, plan.training_set(), plan.study.training.spacing_mm, settings)
-
-
-def prepare_dataset(threads: int, sheet: str, manifest: str) -> None:
-    found = read_sheet(Path(sheet))
-    chosen = training_set(found.subjects, found.contrasts, [], seed=0)
-    _prepare(Path(manifest).parent, chosen, None, Settings(linear="none", device="cpu"))
-
-
-def _prepare(folder: Path, chosen: TrainingSet, spacing: float | None, settings: Settings) -> None:
     from cohortreg.stages.prepare import prepare
     from cohortreg.stages.training_inputs import open_training_set
 
-    prepare(folder, chosen, *open_training_set(chosen, spacing), settings)
+    plan = Plan.load(json.loads(config))
+    chosen, study = plan.training_set(), plan.study
+    opened = open_training_set(chosen, study.training.spacing_mm, plan.networks)
+    settings = Settings(linear=study.linear, device="cpu", threads=threads)
+    prepare(Path(manifest).parent, chosen, *opened, settings)
+
+
+def prepare_dataset(threads: int, sheet: str, manifest: str) -> None:
+    from cohortreg.stages.prepare import prepare_aligned
+
+    prepare_aligned(Path(manifest).parent, read_sheet(Path(sheet)))
 
 
 def intensity_prior(threads: int, manifest: str, prior: str) -> None:
@@ -97,6 +94,15 @@ def train(threads: int, description: str, manifest: str, prior: str, model: str)
     draw_losses({job["method"]: trained}, [layout.losses_file(output)])
 
 
+def deformation_prior(threads: int, config: str, prior: str) -> None:
+    from cohortreg.stages.learn_prior import learn_deformations
+
+    plan = Plan.load(json.loads(config))
+    settings = Settings(linear=plan.study.linear, device="cpu", threads=threads)
+    subjects, learning = plan.prior_subjects(), plan.study.prior
+    learn_deformations(subjects, plan.contrasts, learning, settings, Path(prior), logged)
+
+
 def download(threads: int, site: str, folder: str) -> None:
     from cohortreg.data.brainweb import download
 
@@ -105,8 +111,29 @@ def download(threads: int, site: str, folder: str) -> None:
 
 def dataset(threads: int, description: str, sheet: str) -> None:
     from cohortreg.stages.experiments.datasets import write_dataset
+    from cohortreg.stages.experiments.pairs import experiment
 
-    write_dataset(json.loads(description), Path(sheet))
+    job = json.loads(description)
+    (experiment(job).write_cases if "kind" in job else write_dataset)(job, Path(sheet))
+
+
+def learn_priors(threads: int, description: str, sheet: str, prior: str) -> None:
+    from cohortreg.stages.experiments.pairs import experiment
+
+    job = json.loads(description)
+    experiment(job).learn_priors(job, Path(sheet), Path(prior))
+
+
+def register_pairs(threads: int, description: str, *files: str) -> None:
+    from cohortreg.stages.experiments.pairs import register_pairs
+
+    register_pairs(json.loads(description), *map(Path, files))
+
+
+def pair_figures(threads: int, config: str, name: str) -> None:
+    from cohortreg.stages.experiments.pair_figures import draw_figures
+
+    draw_figures(ExperimentPlan(Experiments.model_validate_json(config)), name)
 
 
 def register_split(threads: int, description: str, sheet: str, run: str) -> None:
@@ -125,6 +152,12 @@ def score_truth(threads: int, sheet: str, scores: str) -> None:
     from cohortreg.stages.experiments.runs import score_truth
 
     score_truth(Path(sheet), Path(scores))
+
+
+def segment(threads: int, description: str, *files: str) -> None:
+    from cohortreg.stages.experiments.segmentation import segment
+
+    segment(json.loads(description), *map(Path, files))
 
 
 def tables(threads: int, config: str, metrics: str) -> None:

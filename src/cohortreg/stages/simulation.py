@@ -31,7 +31,8 @@ def read_transform(path: Path) -> Dense:
 def write_simulated(folder: Path, subject: SimulatedSubject) -> dict[str, Path]:
     """Returns each scan's file."""
     truth = subject.truth
-    write_nifti(image_to_nifti(truth.labels), folder / TRUTH / LABELS)
+    if truth.misalignments:
+        write_nifti(image_to_nifti(truth.labels), folder / TRUTH / LABELS)
     for name, moved in truth.misalignments.items():
         write_transform(moved, truth.labels.grid, folder / TRUTH / layout.warp_file(name))
     for name, labels in truth.drawn.items():

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cohortreg import layout
+from cohortreg.config import PRIORS
 from cohortreg.evaluation.cohort import flag_outliers
 from cohortreg.evaluation.outcome import METRIC_COLUMNS, TRUTH_METRICS, WORST_OF, Outcome
 from cohortreg.evaluation.status import STATUSES
@@ -28,7 +29,9 @@ def _reason_in(log: Path) -> str:
 
 
 def failure_reason(plan: Plan, method: str, folder: str) -> str:
-    if method in plan.trained and not (RESULTS / "examples" / layout.EXAMPLES).exists():
+    if method in PRIORS and not Path(str(plan.model(method))).exists():
+        return "learning the prior: " + _reason_in(RESULTS / "logs" / "deformation_prior.log")
+    if method in plan.networks and not (RESULTS / "examples" / layout.EXAMPLES).exists():
         return "preparing to train: " + _reason_in(RESULTS / "logs" / "prepare.log")
     if method in plan.trained and not Path(str(plan.model(method))).exists():
         return "training: " + _reason_in(RESULTS / "logs" / "train" / f"{method}.log")
@@ -77,7 +80,13 @@ def write_tables(plan: Plan, found: Sequence[Outcome]) -> None:
 
 def write_report(plan: Plan, found: Sequence[Outcome]) -> None:
     page = RESULTS / layout.REPORT
-    write_text(page, render(found, page, simulated=plan.study.demo is not None))
+    files = {method: Path(file) for method in plan.methods if (file := plan.model(method))}
+    learned = {}
+    if files := {method: file for method, file in files.items() if file.exists()}:
+        from cohortreg.report.learned import draw_learned  # brings torch and matplotlib
+
+        learned = dict(draw_learned(files, RESULTS / layout.PICTURES))
+    write_text(page, render(found, page, plan.study.demo is not None, learned=learned))
 
 
 def overview(plan: Plan, found: Sequence[Outcome]) -> str:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cohortreg.config import TRAINED_ON_LABELS
+from cohortreg.config import NEED_EVERY_CONTRAST, TRAINED_ON_LABELS
 from cohortreg.errors import InputError, raise_together
 from cohortreg.io.sheet import Subject
 
@@ -52,12 +52,17 @@ class TrainingSet:
 
 
 def training_set(
-    subjects: Sequence[Subject], contrasts: list[str], methods: Iterable[str], seed: int
+    subjects: Sequence[Subject], contrasts: list[str], methods: Sequence[str], seed: int
 ) -> TrainingSet:
-    """All but the test subjects. If none is marked for validation, the seed picks some."""
-    needed = contrasts + ["labels"] * any(method in TRAINED_ON_LABELS for method in methods)
+    """All but the test subjects. If none is marked for validation, the seed picks some.
+
+    A subject that lacks a contrast is left out, unless a method needs it to have them all.
+    """
     used = [subject for subject in subjects if split_of(subject) != "test"]
+    needed = contrasts * any(method in NEED_EVERY_CONTRAST for method in methods)
+    needed += ["labels"] * any(method in TRAINED_ON_LABELS for method in methods)
     check_complete(used, needed, "fill in the sheet, or put test in its split column")
+    subjects = [subject for subject in used if set(contrasts) <= set(subject.files)]
     training, validation = (
         shuffled((s for s in subjects if split_of(s) == split), seed)
         for split in ("train", "validation")
@@ -66,5 +71,7 @@ def training_set(
         held_out = max(1, round(VALIDATION_SHARE * len(training)))
         training, validation = training[held_out:], training[:held_out]
     if not training:
-        raise InputError("a network needs a subject to train on, and another to validate on")
+        raise InputError(
+            "a network needs two subjects with every contrast: to train on, and to validate on"
+        )
     return TrainingSet(contrasts, training, validation)

@@ -12,10 +12,11 @@ from cohortreg import layout
 from cohortreg.config import Settings
 from cohortreg.data import brainweb, carotid
 from cohortreg.data.misalign import misalign_group, random_ffd
-from cohortreg.data.simulated import SimulatedSubject, subject_rng
+from cohortreg.data.simulated import SimulatedSubject, Truth, subject_rng
 from cohortreg.errors import InputError
 from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.image import Image, LabelMap
+from cohortreg.geometry.resample import resample
 from cohortreg.io.nifti import image_to_nifti, write_nifti
 from cohortreg.io.sheet import Sheet, Subject, read_sheet, write_sheet
 from cohortreg.stages.inputs import read_inputs
@@ -39,7 +40,8 @@ def _simulated(job: dict[str, Any]) -> Cases:
         if source["source"] == "brainweb":
             yield name, split, brainweb.simulate_subject(Path(job["folder"]), number, rng)
         else:
-            yield name, split, carotid.simulate_subject(tuple(source["shape"]), rng)
+            cluttered = source["source"] == "carotid-clinical"
+            yield name, split, carotid.simulate_subject(tuple(source["shape"]), rng, cluttered)
 
 
 def seeded_splits(subjects: list[Subject], seed: int) -> list[Subject]:
@@ -83,6 +85,14 @@ def _from_sheet(job: dict[str, Any]) -> Cases:
             for name, image, peak in zip(contrasts, stack.images, stack.peaks, strict=True)
         }
         grid = _crop(labels, source["shape"])
+        if not source["misalign"]:
+            cropped = {name: resample(scan, grid) for name, scan in scans.items()}
+            yield (
+                subject.folder,
+                subject.split,
+                SimulatedSubject(cropped, Truth(resample(labels, grid), {})),
+            )
+            continue
         for copy in range(source["copies"]):
             rng = subject_rng(job["seed"], name := f"{subject.folder[:90]}--{copy + 1}")
             field = grid, source["control_spacing_mm"], source["reach_mm"], rng

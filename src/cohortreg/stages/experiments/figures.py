@@ -1,7 +1,5 @@
 """The figures of one data set."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 
@@ -29,10 +27,6 @@ SHOWN_SUBJECTS, SHOWN_VOXELS = 12, 60
 CPU = torch.device("cpu")
 
 
-def _files(plan: ExperimentPlan, name: str, kind: str) -> list[Path]:
-    return [plan.root / "figures" / f"{name}-{kind}.{suffix}" for suffix in ("png", "pdf")]
-
-
 def _overlays(plan: ExperimentPlan, name: str) -> None:
     """Of the last test case with the most structures: no method's result enters the choice."""
     sheet, source = read_sheet(plan.sheet(name)), plan.config.datasets[name]
@@ -52,7 +46,7 @@ def _overlays(plan: ExperimentPlan, name: str) -> None:
         }
     structures = {k: source.structure(k) for k in np.unique(case.labels.values).tolist()}
     title = f"{plan.title(name)}, {subject.id}: the reference's contours over the aligned scans"
-    reference, files = (sheet.contrasts[0], case.reference), _files(plan, name, "contours")
+    reference, files = (sheet.contrasts[0], case.reference), plan.figure(name, "contours")
     draw_overlays(reference, case.labels, aligned, structures, title, files)
 
 
@@ -82,7 +76,7 @@ def _mixture(plan: ExperimentPlan, name: str) -> None:
     stages = {k: (prior, [v[n] for v in voxels]) for n, (k, prior) in enumerate(priors.items())}
     structures = {label: source.structure(label) for label in cohort.structures}
     draw_mixture(
-        stages, cohort.contrasts, structures, plan.title(name), _files(plan, name, "mixture")
+        stages, cohort.contrasts, structures, plan.title(name), plan.figure(name, "mixture")
     )
 
 
@@ -93,4 +87,4 @@ def draw_figures(plan: ExperimentPlan, name: str) -> None:
     if models := {
         row: read_model(plan.model(name, row, plan.chosen(name, row))) for row in learned
     }:
-        draw_losses(models, _files(plan, name, "losses"))
+        draw_losses(models, plan.figure(name, "losses"))

@@ -1,6 +1,7 @@
 """What the experiments have to do. Each job is described by all that it depends on, and no more.
 
-A row's runs are `test`, and `validation-N` for each candidate if it has several.
+A row's runs are `test`, `rest` for the other splits if they are to be segmented, and
+ `validation-N` for each candidate if it has several.
 """
 
 import json
@@ -11,10 +12,18 @@ from pathlib import Path
 from typing import Any, Self
 
 from cohortreg import layout
-from cohortreg.config import NETWORKS, Training
+from cohortreg.config import NETWORKS, OwnSettings, Training, own_key
 from cohortreg.errors import InputError
 from cohortreg.io.sheet import read_sheet
-from cohortreg.stages.experiments.config import BrainWeb, Experiments, OwnSheet, Source
+from cohortreg.stages.experiments.between_subjects import chosen_subjects
+from cohortreg.stages.experiments.config import (
+    Between,
+    Bone,
+    BrainWeb,
+    Experiments,
+    OwnSheet,
+    Pairs,
+)
 from cohortreg.stages.plan import (
     RESULTS,
     REVISIONS,
@@ -24,9 +33,12 @@ from cohortreg.stages.plan import (
     on_gpu,
     training_job,
 )
-from cohortreg.stages.resources import Needs, Size, for_subject, for_training
+from cohortreg.stages.resources import Needs, Size, for_prior, for_subject, for_training
 
 SHEET = "subjects.tsv"
+# The `case` of a network's training figures.
+TRAINING = "training"
+TUNING = "tuning.json"
 
 
 def mean_dice(scores: Path) -> float:
@@ -51,7 +63,31 @@ class ExperimentPlan:
 
     @property
     def wanted(self) -> list[str]:
-        return [self.config.only] if self.config.only else list(self.config.datasets)
+        return (
+            [self.config.only]
+            if self.config.only
+            else [n for n in self.config.datasets if n not in self.lacking_data]
+        )
+
+    @property
+    def lacking_data(self) -> list[str]:
+        """The data sets that are left out, since no folder of real scans was named."""
+        sets = self.config.datasets.items() if self.config.data is None else []
+        return [name for name, source in sets if isinstance(source, Between) and source.in_data]
+
+    def has_pairs(self, name: str) -> bool:
+        return isinstance(self.config.datasets[name], Pairs)
+
+    def _between(self, source: Between) -> dict[str, Any]:
+        """With its sheet's whole path."""
+        if source.in_data and self.config.data is None:
+            raise InputError(
+                f"{source.sheet}: is looked for in the folder of real scans; name that"
+            )
+        home = Path(str(self.config.data)).expanduser() if source.in_data else Path()
+        return source.model_dump(exclude=set(Pairs.model_fields)) | {
+            "sheet": str(home / source.sheet)
+        }
 
     @property
     def downloads(self) -> Path:
@@ -64,7 +100,7 @@ class ExperimentPlan:
 
     def data_job(self, name: str) -> str:
         source = self.config.datasets[name]
-        job: dict[str, Any] = {"source": source.model_dump(exclude=set(Source.model_fields))}
+        job: dict[str, Any] = {"source": source.model_dump(exclude=set(Pairs.model_fields))}
         if isinstance(source, BrainWeb):
             data = Path(self.config.data or self.downloads).expanduser()
             if self.config.data and not data.is_dir():
@@ -73,6 +109,12 @@ class ExperimentPlan:
         if isinstance(source, OwnSheet):
             subjects = read_sheet(Path(source.sheet)).subjects
             job["files"] = fingerprint(subjects)
+        if isinstance(source, Pairs):
+            job["kind"] = source.kind
+        if isinstance(source, Between):
+            job["source"] = self._between(source)
+            job["files"] = fingerprint(chosen_subjects(job["source"])[1])
+            job["methods"] = REVISIONS["linear"], REVISIONS["mrf"]
         return json.dumps(job | {"seed": self.config.seed, "revision": REVISIONS["simulators"]})
 
     def method(self, name: str, row: str) -> str:
@@ -104,40 +146,80 @@ class ExperimentPlan:
     def _tried(self, name: str, row: str, run: str) -> list[int]:
         """The candidates that a run chooses from."""
         everything = list(range(len(self.candidates(name, row))))
-        return everything if run == "test" else [int(run.removeprefix("validation-"))]
+        return everything if run in ("test", "rest") else [int(run.removeprefix("validation-"))]
+
+    def _training(self, name: str, row: str, candidate: int) -> dict[str, Any]:
+        own = self.candidates(name, row)[candidate]
+        return {key: value for key, value in own.items() if key in Training.model_fields}
 
     def training_job(self, name: str, row: str, candidate: int) -> str:
-        training = self.candidates(name, row)[candidate]
+        training = self._training(name, row, candidate)
         return training_job(self.method(name, row), training, self.config.device)
 
     def run_inputs(self, name: str, row: str, run: str) -> list[Path]:
         learned = self.method(name, row) in NETWORKS
         models = [self.model(name, row, n) for n in self._tried(name, row, run) if learned]
-        return [*models, *(self.tuning_scores(name, row) if run == "test" else [])]
+        return [*models, *(self.tuning_scores(name, row) if run in ("test", "rest") else [])]
+
+    def _settings(self, name: str, row: str, candidate: int) -> dict[str, Any]:
+        method = self.method(name, row)
+        settings: dict[str, Any] = {
+            "method": method,
+            "linear": "none",
+            "device": self.device(name, row),
+        }
+        if method in NETWORKS:
+            settings["model"] = str(self.model(name, row, candidate))
+        if own := getattr(OwnSettings(), own_key(method), None):
+            values = self.candidates(name, row)[candidate]
+            settings[own_key(method)] = {key: values[key] for key in type(own).model_fields}
+        return settings
 
     def run_job(self, name: str, row: str, run: str) -> str:
-        method, candidates = self.method(name, row), self.candidates(name, row)
-
-        def settings(number: int) -> dict[str, Any]:
-            shared = {"method": method, "linear": "none", "device": self.device(name, row)}
-            if method in NETWORKS:
-                return shared | {"model": str(self.model(name, row, number))}
-            return shared | ({method: candidates[number]} if candidates[number] else {})
-
-        tested = run == "test"
+        tested = run in ("test", "rest")
         job = {
-            "split": "test" if tested else "validation",
+            "split": run if tested else "validation",
             "cases": None if tested else self.config.datasets[name].tuning_cases,
-            "candidates": [settings(number) for number in self._tried(name, row, run)],
+            "candidates": [self._settings(name, row, n) for n in self._tried(name, row, run)],
             "scores": self.tuning_scores(name, row) if tested else [],
-            "revision": REVISIONS[method],
+            "revision": REVISIONS[self.method(name, row)],
         }
         return json.dumps(job, default=str)
 
     def test_scores(self, name: str) -> list[Path]:
-        return [
-            self.run(name, row, "test") / "scores.json" for row in self.config.datasets[name].rows
-        ]
+        rows = self.config.datasets[name].rows
+        if self.has_pairs(name):
+            return [self.root / name / "pairs" / row / "scores.json" for row in rows]
+        return [self.run(name, row, "test") / "scores.json" for row in rows]
+
+    def deformation_prior(self, name: str) -> Path:
+        return self.root / name / "priors" / layout.DEFORMATION_PRIOR
+
+    def priors_job(self, name: str) -> str:
+        source = self.config.datasets[name]
+        assert isinstance(source, Pairs)
+        job = {
+            "kind": source.kind,
+            "prior": source.prior.model_dump(),
+            "cases": source.tuning_cases,
+        }
+        return json.dumps(job | {"revision": REVISIONS["deformation-prior"]})
+
+    def pairs_job(self, name: str, row: str) -> str:
+        candidates = [self._settings(name, row, n) for n in range(len(self.candidates(name, row)))]
+        revisions = REVISIONS[self.method(name, row)], REVISIONS["scores"]
+        job = json.loads(self.priors_job(name)) | {"candidates": candidates, "revision": revisions}
+        return json.dumps(job)
+
+    def pair_needs(self, name: str, row: str | None = None) -> Needs:
+        """To tune and test a row, or without one, to learn the priors."""
+        size, cases = self._size(name)
+        if row is None:
+            return for_prior(size, 1).repeated(1 if len(size.shape) == 2 else 3 * cases[0])
+        runs = cases[1] + len(self.candidates(name, row)) * 3 * (
+            self.config.datasets[name].tuning_cases or cases[0]
+        )
+        return for_subject(size, self.method(name, row)).repeated(runs)
 
     def _size(self, name: str) -> tuple[Size, list[int]]:
         """Of one case, and the number of cases in each split."""
@@ -146,21 +228,27 @@ class ExperimentPlan:
             sheet = read_sheet(Path(source.sheet))
             cases = source.copies * len(sheet.subjects)
             return Size.of(sheet.subjects[0], sheet.contrasts), [cases, cases // 2, cases // 2]
+        if isinstance(source, Between):
+            contrasts, subjects = chosen_subjects(self._between(source))
+            return Size.of(subjects[0], contrasts), [len(subjects)] * 2
+        if isinstance(source, Bone):
+            return Size.alike((128, 96), 2), source.cases
         if isinstance(source, BrainWeb):
             return Size.alike((192, 160), 3), source.cases
         return Size.alike(source.shape, 4), source.cases
 
-    def needs(self, name: str, row: str | None = None) -> Needs:
+    def needs(self, name: str, row: str | None = None, run: str = "test") -> Needs:
         """To register the cases of a split, or without a row, to go through all cases once."""
         size, cases = self._size(name)
         if row is None:
             return for_subject(size).repeated(sum(cases))
-        return for_subject(size, self.method(name, row)).repeated(max(cases[1:]))
+        count = sum(cases[:2]) if run == "rest" else max(cases[1:])
+        return for_subject(size, self.method(name, row)).repeated(count)
 
     def training_needs(self, name: str, row: str, candidate: int) -> Needs:
         (size, cases), training = (
             self._size(name),
-            Training(**self.candidates(name, row)[candidate]),
+            Training(**self._training(name, row, candidate)),
         )
         gpu = on_gpu(self.config.device)
         return for_training(size, cases[0], self.method(name, row), training, gpu)
@@ -172,20 +260,54 @@ class ExperimentPlan:
             if isinstance(source, OwnSheet):
                 subjects = read_sheet(Path(source.sheet)).subjects
                 files += [Path(source.sheet), *(f for s in subjects for f in s.files.values())]
+            if isinstance(source, Between):
+                own = self._between(source)
+                files += [
+                    Path(own["sheet"]),
+                    *(f for s in chosen_subjects(own)[1] for f in s.files.values()),
+                ]
         return files
 
     def ceiling(self, name: str) -> Path:
         return self.root / name / "ceiling.json"
 
     def scores(self, name: str) -> list[Path]:
-        return [*self.test_scores(name), self.ceiling(name)]
+        ceiling = [] if self.has_pairs(name) else [self.ceiling(name)]
+        return [*self.test_scores(name), *self.segmentations(name).values(), *ceiling]
+
+    def segmentations(self, name: str) -> dict[str, Path]:
+        source = self.config.datasets[name]
+        rows = source.rows if source.segmentation else {}
+        return {row: self.run(name, row, "segmentation") / "scores.json" for row in rows}
+
+    def segmentation_job(self, name: str) -> str:
+        settings = self.config.datasets[name].model_dump()["segmentation"]
+        job = {"settings": settings, "device": self.config.device}
+        return json.dumps(job | {"revision": REVISIONS["transbts"]})
+
+    def segmentation_needs(self, name: str) -> Needs:
+        (size, cases), settings = self._size(name), self.config.datasets[name].segmentation
+        assert settings is not None
+        return for_training(size, cases[0], "transbts", settings, on_gpu(self.config.device))
+
+    def tables(self, name: str) -> list[Path]:
+        """Those that every such data set has."""
+        source = self.config.datasets[name]
+        kinds = ["dice", "accuracy"] * source.has_truth + ["segmentation"] * bool(
+            source.segmentation
+        )
+        kinds = ["accuracy"] if self.has_pairs(name) else kinds
+        return [self.root / "tables" / f"{name}-{kind}.tsv" for kind in kinds]
 
     def chosen(self, name: str, row: str) -> int:
         """The candidate that the test cases were registered with."""
         return int(json.loads((self.run(name, row, "test") / "run.json").read_bytes())["candidate"])
 
+    def figure(self, name: str, kind: str) -> list[Path]:
+        return [self.root / "figures" / f"{name}-{kind}.{suffix}" for suffix in ("png", "pdf")]
+
     def title(self, name: str) -> str:
-        return f"{name} ({self.config.datasets[name].nature}; preset {self.config.name})"
+        return f"{name} ({self.config.datasets[name].described()}; preset {self.config.name})"
 
     def config_json(self) -> str:
         return self.config.model_dump_json(exclude={"only", "container", "cuda_container"})

@@ -21,14 +21,13 @@ from cohortreg.progress import silent
 from cohortreg.solvers.group import Group
 from cohortreg.stages.align import choose_device
 from cohortreg.stages.experiments.plan import mean_dice
-from cohortreg.stages.inputs import read_inputs
+from cohortreg.stages.inputs import open_inputs, read_inputs
 from cohortreg.stages.register import versions
-from cohortreg.stages.simulation import read_truth, score_warps, write_transform
-from cohortreg.stages.training_inputs import open_subject
+from cohortreg.stages.simulation import TRUTH, read_truth, score_warps, write_transform
 
 
 def read_case(sheet: Sheet, subject: Subject) -> tuple[Case, Record]:
-    return read_inputs(open_subject(subject, sheet.contrasts), threads=1)
+    return read_inputs(open_inputs(**subject.sources(sheet.contrasts)), threads=1)
 
 
 @torch.no_grad()
@@ -39,8 +38,8 @@ def register_split(job: dict[str, Any], sheet_file: Path, output: Path) -> None:
     settings, sheet = Settings(**job["candidates"][chosen]), read_sheet(sheet_file)
     method, device = get_method(settings.method), choose_device(settings.device)
     seconds: dict[str, float] = {}
-    records = {}
-    subjects = [s for s in sheet.subjects if s.split == job["split"]][: job["cases"]]
+    records, splits = {}, ["train", "validation"] if job["split"] == "rest" else [job["split"]]
+    subjects = [s for s in sheet.subjects if s.split in splits][: job["cases"]]
     for subject in subjects:
         case, records[subject.id] = read_case(sheet, subject)
         if settings.method != "joint-labels":
@@ -61,7 +60,8 @@ def score_split(run: Path, sheet_file: Path, output: Path) -> None:
     """Rows of case, structure, metric and value."""
     rows = []
     for case, seconds in json.loads(run.read_bytes())["seconds"].items():
-        scores = score_warps(run.parent / case, sheet_file.parent / case, surfaces=True)
+        known = (sheet_file.parent / case / TRUTH).is_dir()
+        scores = score_warps(run.parent / case, sheet_file.parent / case, True) if known else []
         rows += [(case, *row) for row in [*scores, ("all", "seconds", seconds)]]
     write_json(output, rows)
 
@@ -70,6 +70,8 @@ def score_truth(sheet_file: Path, output: Path) -> None:
     """The Dice of the true transforms. It is short of 100, since labels move by whole voxels."""
     rows = []
     for case in (s.id for s in read_sheet(sheet_file).subjects if s.split == "test"):
+        if not (sheet_file.parent / case / TRUTH).is_dir():
+            continue
         truth = read_truth(sheet_file.parent / case)
         right = {name: invert(m, truth.labels.grid) for name, m in truth.misalignments.items()}
         rows += [(case, s, "dice_ceiling", v) for s, m, v in score(right, truth) if m == "dice"]

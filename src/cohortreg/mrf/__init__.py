@@ -1,0 +1,1 @@
+"""Markov random fields, and the deformation priors of Glocker et al. 2009. It sees no images."""
