@@ -109,7 +109,7 @@ datasets:
         tune: {weight: [0.1, 0.3, 1, 3]}
       mrf-prior:
         settings: {cost: ncc}
-        tune: &weights-3d {weight: [0.001, 0.003, 0.01, 0.03]}
+        tune: &weights-3d {weight: [0.03, 0.1, 0.3]}
       mrf-prior-vector: {method: mrf-prior, settings: {cost: ncc, form: vector}, tune: *weights-3d}
       joint: {}
       joint-prior:

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from cohortreg.config import Demo
+from cohortreg.config.runs import Demo
 from cohortreg.stages.simulation import score_warps, write_subject
 
 # ANTs as its users call it, so that it does not pay for importing torch or for our checks.

@@ -12,7 +12,8 @@ import torch
 
 from cohortreg.case import Case
 from cohortreg.cohort import Cohort
-from cohortreg.config import Settings, Training
+from cohortreg.config.learning import Training
+from cohortreg.config.runs import Settings
 from cohortreg.data import carotid, icbm
 from cohortreg.methods import get_method
 from cohortreg.networks.batch import Cutter, Example

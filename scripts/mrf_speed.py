@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from cohortreg.case import Case
-from cohortreg.config import Mrf, Settings
+from cohortreg.config.methods import Mrf
+from cohortreg.config.runs import Settings
 from cohortreg.data import bone, icbm
 from cohortreg.data.misalign import random_ffd, random_misalignment
 from cohortreg.geometry.grid import Grid

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from cohortreg.cohort import Cohort
-from cohortreg.config import NETWORKS, Segmentation, Training
+from cohortreg.config.learning import Segmentation, Training
+from cohortreg.config.methods import NETWORKS
 from cohortreg.networks.batch import UNCOUNTED, Answer, Cutter, Example
 from cohortreg.networks.catalogue import make_network, seeded
 from cohortreg.networks.gmm_coregnet import WithMixture

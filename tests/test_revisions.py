@@ -12,7 +12,7 @@ from learners import feed_for
 from phantoms import COARSE_FLAT, FLAT, labels, moved_by, rigid, scan, write_cohort
 
 import cohortreg
-from cohortreg.config import NETWORKS, PRIORS
+from cohortreg.config.methods import NETWORKS, PRIORS
 from cohortreg.data import carotid, icbm
 from cohortreg.data.misalign import misalign_group, random_ffd
 from cohortreg.data.simulated import subject_rng

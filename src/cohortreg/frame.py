@@ -14,7 +14,7 @@ from cohortreg.geometry.lattices import finest_spacing, lattice_shapes, lattices
 SIZE_TOLERANCE, PLACE_TOLERANCE = 0.05, 0.02
 
 
-def _same_size(first: Grid, second: Grid) -> bool:
+def same_size(first: Grid, second: Grid) -> bool:
     return first.dim == second.dim and np.allclose(first.extent, second.extent, SIZE_TOLERANCE)
 
 
@@ -50,7 +50,7 @@ class Frame:
         """The frame that these grids share; each is keyed by its file."""
         (name, first), *others = grids.items()
         for source, grid in others:
-            if not _same_size(first, grid):
+            if not same_size(first, grid):
                 raise InputError(
                     f"{source}: covers {_sides(grid)}, but {name} covers {_sides(first)}; "
                     "a deformation prior needs one field of view, so resample them to one space"
@@ -68,7 +68,7 @@ class Frame:
 
     def mismatch(self, grid: Grid) -> str:
         """Why a reference on this grid cannot use the prior; empty if it can."""
-        if not _same_size(self.grid, grid):
+        if not same_size(self.grid, grid):
             return f"covers {_sides(grid)}, but the prior was learned over {_sides(self.grid)}"
         if self.fixed and not _same_place(self.grid, grid):
             return "does not lie where the scans that the prior was learned from all did"

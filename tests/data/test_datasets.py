@@ -11,7 +11,7 @@ from scipy.ndimage import label as components
 
 from cohortreg import InputError
 from cohortreg.case import Case
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.data import brainweb, carotid
 from cohortreg.data.simulated import subject_rng
 from cohortreg.evaluation.truth import score

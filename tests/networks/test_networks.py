@@ -7,7 +7,7 @@ from learners import LEARNERS, awkward_batch, cohort_of, feed_for
 from scipy.ndimage import map_coordinates
 from sklearn.metrics import log_loss
 
-from cohortreg.config import Training
+from cohortreg.config.learning import Training
 from cohortreg.geometry.bending import bending_energy
 from cohortreg.geometry.sampling import warp
 from cohortreg.networks import gmm_coregnet, tiles

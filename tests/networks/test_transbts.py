@@ -3,7 +3,7 @@ import torch
 from learners import cohort_of
 from sklearn.metrics import f1_score
 
-from cohortreg.config import Segmentation
+from cohortreg.config.learning import Segmentation
 from cohortreg.networks.transbts import TransBts, soft_dice
 
 

@@ -12,7 +12,7 @@ from phantoms import COARSE_FLAT, FLAT, moved_by, save, scan, write_cohort
 from sklearn.metrics import f1_score
 
 from cohortreg import InputError
-from cohortreg.config import PriorLearning
+from cohortreg.config.learning import PriorLearning
 from cohortreg.io.sheet import read_sheet
 from cohortreg.methods.prior_mean import load_priors
 from cohortreg.stages.experiments import between
@@ -128,7 +128,7 @@ def test_a_study_trains_its_network_and_skips_subjects_that_it_cannot_take(comma
     (tmp_path / "s0/T2.nii").write_text("no scan")
     (tmp_path / "broken/config.yaml").write_text("sheet: ../subjects.tsv\nmethods: [voxelmorph]")
     assert command("run", tmp_path / "broken").returncode == 1
-    assert "s0/T2.nii" in read(tmp_path / "broken/results/summary.tsv")["reason"][1]
+    assert "needs two subjects" in read(tmp_path / "broken/results/summary.tsv")["reason"][1]
 
     config["sheet"] = str(tmp_path / "subjects.tsv")
     config["models"] = {"gmm-coregnet": str(tmp_path / "results/models/gmm-coregnet.npz")}
@@ -203,15 +203,20 @@ def test_the_experiments_with_priors_run_from_scans_to_tables_and_figures(comman
             torch.testing.assert_close(load_priors(trial.prior)[1][0].mean, expected)
 
 
-def test_a_study_learns_one_prior_for_its_methods_and_shows_it(command, tmp_path):
-    sheet = write_cohort(tmp_path, 3, COARSE_FLAT)
+def test_a_study_learns_one_prior_from_its_sound_subjects_and_shows_it(command, tmp_path):
+    sheet = write_cohort(tmp_path, 5, COARSE_FLAT)
+    save(scan("T1", ((20, 32), COARSE_FLAT[1])), tmp_path / "s0/T1.nii")
+    (tmp_path / "s1/T2.nii").write_bytes((tmp_path / "s1/T2.nii").read_bytes()[:900])
     config = {"sheet": sheet.name, "methods": ["joint-prior", "prior-mean"], "threads": 1}
-    run(command, tmp_path, config)
-    assert len(read(tmp_path / "results/summary.tsv").query("status in ['ok', 'check']")) == 6
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config))
+    assert command("run", tmp_path).returncode == 1
+    failed = read(tmp_path / "results/summary.tsv").query("status == 'failed'")
+    assert failed["subject"].tolist() == ["s0", "s0", "s1", "s1"]
+    assert "covers 64×102 mm" in failed["reason"][0] and "cannot be read" in failed["reason"][2]
     page = (tmp_path / "results/report.html").read_text(encoding="utf-8")
     assert page.count("data:image/png") == 1 and "prior of joint-prior, prior-mean" in page
     plan = run(command, tmp_path, config | {"joint_prior": {"weight": 2}}, "--dry-run")
-    assert "method=joint-prior" in plan and "method=prior-mean" not in plan
+    assert "joint-prior, subject=s2" in plan and "prior-mean, subject=s2" not in plan
     assert "rule deformation_prior" not in plan
 
 

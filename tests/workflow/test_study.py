@@ -20,7 +20,7 @@ import yaml
 from phantoms import FLAT, error_mm, moved_by, rigid, save, scan
 
 import cohortreg
-from cohortreg.config import Workflow
+from cohortreg.config.runs import Workflow
 from cohortreg.stages.containers import apptainer_variables
 
 ROOT = Path(__file__).parents[2]

@@ -11,7 +11,7 @@ runpy.run_path(str(LAUNCHER))["load_package"]()
 from snakemake.settings.types import DeploymentMethod
 
 import cohortreg
-from cohortreg.config import Workflow
+from cohortreg.config.runs import Workflow
 from cohortreg.cpus import usable_threads
 from cohortreg.errors import InputError
 from cohortreg.stages.containers import apptainer_variables

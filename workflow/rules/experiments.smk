@@ -1,3 +1,5 @@
+from cohortreg.stages.experiments import needs as asked
+
 ROOT = str(plan.root)
 
 
@@ -6,15 +8,15 @@ def method_of(w):
 
 
 def pass_needs(w):
-    return plan.needs(w.dataset)
+    return asked.to_pass(plan, w.dataset)
 
 
 def split_needs(w):
-    return plan.needs(w.dataset, w.row, w.run)
+    return asked.to_register(plan, w.dataset, w.row, w.run)
 
 
 def segmentation_needs(w):
-    return plan.segmentation_needs(w.dataset)
+    return asked.to_segment(plan, w.dataset)
 
 
 def segmenter(w):
@@ -22,7 +24,7 @@ def segmenter(w):
 
 
 def training_needs(w):
-    return plan.training_needs(w.dataset, w.row, int(w.candidate))
+    return asked.to_train(plan, w.dataset, w.row, int(w.candidate))
 
 
 wildcard_constraints:
@@ -284,5 +286,7 @@ TARGETS = [
 
 onsuccess:
     if not plan.config.only and plan.lacking_data:
-        print(f"Left out, for lack of a folder of real scans: {', '.join(plan.lacking_data)}")
+        print(
+            f"Left out, since no folder of real scans holds them: {', '.join(plan.lacking_data)}"
+        )
     print(f"Tables and figures: {plan.root.absolute()}")

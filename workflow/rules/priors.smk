@@ -1,9 +1,9 @@
 def priors_needs(w):
-    return plan.pair_needs(w.dataset)
+    return asked.to_learn_priors(plan, w.dataset)
 
 
 def pairs_needs(w):
-    return plan.pair_needs(w.dataset, w.row)
+    return asked.to_register_pairs(plan, w.dataset, w.row)
 
 
 rule learn_priors:

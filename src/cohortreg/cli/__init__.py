@@ -10,7 +10,7 @@ from typer import Argument, Option
 from cohortreg import layout, process
 from cohortreg.cli.console import progress_bars, tell
 from cohortreg.cpus import usable_threads
-from cohortreg.errors import explain
+from cohortreg.errors import InputError, explain
 from cohortreg.version import __version__
 
 app = typer.Typer(
@@ -104,10 +104,13 @@ def register(
       cohortreg register t1.nii T2=scan5.nii -o aligned --method gmm-coregnet --model model.npz
     """
     process.limit_threads(usable_threads(threads))
-    from cohortreg.config import own_key, parse_assignments
+    from cohortreg.config.methods import OwnSettings, own_key
+    from cohortreg.config.strict import parse_assignments
     from cohortreg.stages.register import register
 
     names: dict[str, Any] = {"method": method, "linear": linear, "device": device}
+    if settings and own_key(method) not in OwnSettings.model_fields:
+        raise InputError(f"--set: {method} has no settings; remove it, or name another --method")
     if settings:
         names[own_key(method)] = parse_assignments(settings)
     with progress_bars() as progress:
@@ -214,7 +217,9 @@ def fit(
       cohortreg fit subjects.csv -o model.npz --epochs 100 --set spacing_mm=2 --set bending=20
     """
     process.limit_threads(usable_threads(threads))
-    from cohortreg.config import PRIORS, PriorLearning, Training, parse_assignments
+    from cohortreg.config.learning import PriorLearning, Training
+    from cohortreg.config.methods import PRIORS
+    from cohortreg.config.strict import parse_assignments
     from cohortreg.io.model import Model
     from cohortreg.stages.fit import fit
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cohortreg.cohort import Cohort, contrast_of
-from cohortreg.config import NEED_EVERY_CONTRAST, Training
+from cohortreg.config.learning import Training
+from cohortreg.config.methods import NEED_EVERY_CONTRAST
 from cohortreg.errors import InputError
 from cohortreg.io.archive import DESCRIPTION, open_archive, write_archive
 

@@ -3,7 +3,8 @@
 import importlib
 from collections.abc import Callable, Sequence
 
-from cohortreg.config import NEED_EVERY_CONTRAST, MethodName, Settings
+from cohortreg.config.methods import NEED_EVERY_CONTRAST, MethodName
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.transforms import Transform
 from cohortreg.progress import Progress
 from cohortreg.solvers.group import Group

@@ -1,6 +1,6 @@
 """`ape`: the summed mutual information of all pairs of contrasts, optimised for each subject."""
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.sampling import to_world
 from cohortreg.geometry.transforms import Spline
 from cohortreg.methods.linear import linear_stage

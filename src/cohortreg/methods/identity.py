@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.transforms import Linear
 from cohortreg.progress import Progress
 from cohortreg.solvers.group import Group

@@ -1,6 +1,6 @@
 """`joint`: a linear stage, then all contrasts deformed together. The default."""
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.transforms import Spline
 from cohortreg.methods.linear import linear_stage
 from cohortreg.progress import Progress

@@ -1,6 +1,6 @@
 """`joint-labels`: `joint`, with the mixture term of Li et al. 2024 at its finest level."""
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.transforms import Spline
 from cohortreg.methods.linear import linear_stage
 from cohortreg.progress import Progress

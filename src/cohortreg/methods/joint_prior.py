@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.sampling import to_world
 from cohortreg.geometry.transforms import Spline
 from cohortreg.methods.prior_mean import Placed

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cohortreg.config import Discrete, Settings
+from cohortreg.config.methods import Discrete
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.lattices import finest_spacing, lattice_shapes, lattices
 from cohortreg.geometry.transforms import Spline

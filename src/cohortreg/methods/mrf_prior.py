@@ -1,6 +1,6 @@
 """`mrf-prior`: `mrf`, with the learned costs of Glocker et al. 2009 in place of smoothness."""
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.transforms import Spline
 from cohortreg.methods.mrf import label_each
 from cohortreg.methods.prior_mean import Placed

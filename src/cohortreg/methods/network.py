@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.transforms import Dense
 from cohortreg.io.model import read_model, read_weights
 from cohortreg.methods.linear import linear_stage

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from cohortreg.case import Case
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.inverse import invert
 from cohortreg.geometry.resample import resample

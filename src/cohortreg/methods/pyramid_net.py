@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.bspline import fitting_coefficients
 from cohortreg.geometry.grid import Grid, homogeneous
 from cohortreg.geometry.sampling import transform_points

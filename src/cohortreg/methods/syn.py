@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.errors import InputError
 from cohortreg.geometry.grid import homogeneous
 from cohortreg.geometry.image import Raster

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cohortreg.mrf.clustering import cluster
 from cohortreg.mrf.densities import CHUNK, Mixtures, divergences, fit_mixtures
 
 # As shares of the control spacing: the least deviation of any density, and the one that is assumed
@@ -31,6 +30,8 @@ def graph_of(centre_of: np.ndarray) -> np.ndarray:
 
 def find_clusters(fields: Tensor, spacing: float, penalty: float) -> np.ndarray:
     """Each point's centre (Eq. 2), for a penalty in units of the median divergence."""
+    from cohortreg.mrf.clustering import cluster  # brings numba, which joint-prior does not need
+
     marginals = fit_mixtures(fields, FLOOR * spacing)
     static = fields.std(1).amax(1) < 1e-3 * spacing
     marginals.covariances[static] = (STATIC * spacing) ** 2 * torch.eye(fields.shape[2]).double()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from cohortreg.cohort import Cohort
-from cohortreg.config import Training
+from cohortreg.config.learning import Training
 from cohortreg.networks.gmm_coregnet import GmmCoRegNet
 from cohortreg.networks.network import Network
 from cohortreg.networks.pyramid import PyramidNet

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from cohortreg.cohort import Cohort
-from cohortreg.config import Training
+from cohortreg.config.learning import Training
 from cohortreg.networks.batch import Batch, warp_moving
 from cohortreg.networks.network import Network, StackedUNet
 from cohortreg.similarity.mixture import IntensityPrior, class_posterior, pooled, probability

@@ -119,9 +119,9 @@ class LessonCutter(Cutter):
             images = (images * gain + noise * (images > 0)).clamp(0, 1)
         if len(images) > 2 and rng.random() < INCOMPLETE:
             valid[rng.integers(1, len(images))].zero_()
-        labelled = counted[0] - membership[self.cohort.structures.index(0)] * (
-            0 in self.cohort.structures
-        )
+        labelled = counted[0]
+        if 0 in self.cohort.structures:
+            labelled = labelled - membership[self.cohort.structures.index(0)]
         importance = coarse(labelled + UNLABELLED * counted[0] * (images[0] > ANATOMY))
         present = valid[1:].flatten(1).amax(1).view(-1, *[1] * dim)
         return [images, membership, shares, valid, target, importance * present]

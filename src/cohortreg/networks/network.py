@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cohortreg.cohort import Cohort
-from cohortreg.config import Training
+from cohortreg.config.learning import Training
 from cohortreg.geometry.bending import bending_energy
 from cohortreg.networks.batch import Batch
 from cohortreg.networks.unet import Decoder, Encoder, channels_last

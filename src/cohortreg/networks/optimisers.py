@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cohortreg.config import Training
+from cohortreg.config.learning import Training
 from cohortreg.networks.network import Turn
 
 MOMENTUM = 0.95

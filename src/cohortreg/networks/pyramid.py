@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cohortreg.cohort import Cohort
-from cohortreg.config import PATCH_MULTIPLE, Training
+from cohortreg.config.learning import PATCH_MULTIPLE, Training
 from cohortreg.geometry.modes import conjugate_gradient, cosines_at
 from cohortreg.geometry.separable import along_axes, as_tensor
 from cohortreg.networks.batch import Batch, warp_moving

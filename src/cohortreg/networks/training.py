@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cohortreg.config import FEWEST_IN_EPOCH
+from cohortreg.config.learning import FEWEST_IN_EPOCH
 from cohortreg.errors import InputError
 from cohortreg.networks.batch import Batch, Cutter, Example
 from cohortreg.networks.network import Learner
@@ -114,8 +114,11 @@ class Trainer:
             self.step, self._feed.steps, self._settings, self._network.warm_steps
         )
         self._network.train()
-        torch.manual_seed(int(self._feed.rng(DROPOUT, self.step).integers(2**31)))
-        batch = self._feed.for_step(self.step)
+        batch, seed = (
+            self._feed.for_step(self.step),
+            self._feed.rng(DROPOUT, self.step).integers(2**31),
+        )
+        (torch.cuda if batch.images.is_cuda else torch.default_generator).manual_seed(int(seed))
         if turn not in self._steps:
             step = Step(self._network, turn)
             captured = batch.images.is_cuda and self._settings.capture
@@ -142,9 +145,8 @@ class Trainer:
 
     def run(self, checkpoint: Callable[[], None], progress: Progress) -> None:
         """The caller's random state is left alone."""
-        device = self._feed.cutter.device
-        on_device = torch.cuda.device(device if device.type == "cuda" else -1)
-        with torch.random.fork_rng(range(torch.cuda.device_count())), torch.no_grad(), on_device:
+        gpus = [self._feed.cutter.device] * (self._feed.cutter.device.type == "cuda")
+        with torch.random.fork_rng(gpus), torch.cuda.device(*gpus or [-1]), torch.no_grad():
             self._run(checkpoint, progress)
 
     def _run(self, checkpoint: Callable[[], None], progress: Progress) -> None:

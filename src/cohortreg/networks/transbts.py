@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cohortreg.cohort import Cohort
-from cohortreg.config import Segmentation
+from cohortreg.config.learning import Segmentation
 from cohortreg.networks.batch import Batch
 from cohortreg.networks.network import Learner
 from cohortreg.networks.unet import Convolution, channels_last

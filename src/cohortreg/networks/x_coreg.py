@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cohortreg.cohort import Cohort
-from cohortreg.config import Training
+from cohortreg.config.learning import Training
 from cohortreg.networks.batch import Batch, warp_moving
 from cohortreg.networks.network import Network, Turn
 from cohortreg.networks.unet import ENCODER, Convolution, Decoder, Encoder, activate, channels_last

@@ -39,7 +39,11 @@ def draw_graph(axis: Axes, prior: DeformationPrior, lattice: Grid, part: str) ->
     if part != PARTS[0]:
         chosen = local & shown[edges[:, 0]] if part == PARTS[1] else ~local
         edges = edges[chosen & moving[edges].all(1)]
-        tint = colours[edges[:, 0]] if part == PARTS[1] else "0.4"
+        tint = (
+            colours[edges[:, 0]]
+            if part == PARTS[1]
+            else [(0.3, 0.3, 0.3, min(1, 100 / (len(edges) + 1)))]
+        )
         axis.add_collection(
             LineCollection(places[edges].tolist(), colors=tint, linewidths=0.6, zorder=1)
         )

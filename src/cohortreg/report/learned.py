@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cohortreg.config import PRIORS, WITH_MIXTURE
+from cohortreg.config.methods import PRIORS, WITH_MIXTURE
 from cohortreg.io.model import read_model, read_weights
 from cohortreg.report.clusters import draw_clusters
 from cohortreg.report.mixture import draw_mixture

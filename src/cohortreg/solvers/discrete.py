@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cohortreg.config import Discrete, MrfPrior
+from cohortreg.config.methods import Discrete, MrfPrior
 from cohortreg.geometry.bspline import basis_matrices, evaluate_on_grid, fitting_coefficients
 from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.sampling import grid_points, interpolate_batches, to_world, transform_points

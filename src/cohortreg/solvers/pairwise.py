@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cohortreg.config import Ape
+from cohortreg.config.methods import Ape
 from cohortreg.geometry.bending import bending_energy
 from cohortreg.geometry.bspline import basis_matrices
 from cohortreg.geometry.grid import Grid

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from cohortreg.case import Case
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.errors import InputError
 from cohortreg.evaluation.diagnostics import around_the_loop, diagnose
 from cohortreg.geometry.grid import Grid

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from cohortreg.config import Workflow
+from cohortreg.config.runs import Workflow
 from cohortreg.errors import InputError
 from cohortreg.stages.plan import on_gpu
 

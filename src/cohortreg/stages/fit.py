@@ -6,16 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from cohortreg import layout
-from cohortreg.config import (
-    PRIORS,
-    WITH_MIXTURE,
-    Fit,
-    LearnedName,
-    LinearStage,
-    PriorLearning,
-    Settings,
-    Training,
-)
+from cohortreg.config.learning import PriorLearning, Training
+from cohortreg.config.methods import PRIORS, WITH_MIXTURE, LearnedName
+from cohortreg.config.runs import Fit, LinearStage, Settings
 from cohortreg.cpus import usable_threads
 from cohortreg.errors import InputError
 from cohortreg.io.model import Model

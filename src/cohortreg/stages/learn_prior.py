@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from cohortreg import layout
-from cohortreg.config import PriorLearning, Settings
+from cohortreg.config.learning import PriorLearning
+from cohortreg.config.runs import Settings
 from cohortreg.errors import InputError
 from cohortreg.frame import Frame
 from cohortreg.geometry.bspline import fitting_coefficients

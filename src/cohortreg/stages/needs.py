@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from cohortreg import layout
-from cohortreg.config import PRIORS, Settings
+from cohortreg.config.methods import PRIORS
+from cohortreg.config.runs import Settings
 from cohortreg.errors import InputError
 from cohortreg.io.model import Model, model_for
 from cohortreg.io.prior_file import PriorFile, read_prior_file

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from cohortreg import layout
-from cohortreg.config import LEARNED, NEED_EVERY_CONTRAST, NETWORKS, PRIORS, Study, own_key
+from cohortreg.config.methods import LEARNED, NEED_EVERY_CONTRAST, NETWORKS, PRIORS, own_key
+from cohortreg.config.runs import Study
 from cohortreg.errors import InputError, raise_together
 from cohortreg.io.sheet import Sheet, Subject, read_sheet
 from cohortreg.stages.prior_sources import prior_subjects

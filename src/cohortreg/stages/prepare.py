@@ -12,7 +12,7 @@ import torch
 from cohortreg import layout
 from cohortreg.case import Case
 from cohortreg.cohort import Cohort
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.errors import InputError
 from cohortreg.geometry.image import MOST_STRUCTURES, LabelMap
 from cohortreg.geometry.resample import resample

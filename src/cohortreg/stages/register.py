@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cohortreg import layout
-from cohortreg.config import LinearStage, MethodName, Settings
+from cohortreg.config.methods import MethodName
+from cohortreg.config.runs import LinearStage, Settings
 from cohortreg.cpus import usable_threads
 from cohortreg.evaluation.status import subject_concerns
 from cohortreg.io import record as records

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from cohortreg.config import FEWEST_IN_EPOCH, NETWORKS, Segmentation, Training
+from cohortreg.config.learning import FEWEST_IN_EPOCH, Segmentation, Training
+from cohortreg.config.methods import NETWORKS
 from cohortreg.errors import InputError
 from cohortreg.io.sheet import Subject
 

@@ -7,7 +7,8 @@ import traceback
 from pathlib import Path
 
 from cohortreg import layout, process
-from cohortreg.config import Demo, Settings, Training
+from cohortreg.config.learning import Training
+from cohortreg.config.runs import Demo, Settings
 from cohortreg.cpus import usable_threads
 from cohortreg.errors import explain, first_line
 from cohortreg.io.atomic import write_json
@@ -17,6 +18,8 @@ from cohortreg.progress import logged
 from cohortreg.stages.experiments.config import Experiments
 from cohortreg.stages.experiments.plan import ExperimentPlan
 from cohortreg.stages.plan import Plan
+from cohortreg.stages.prior_sources import prior_subjects
+from cohortreg.stages.training_set import training_set
 
 
 def simulate(threads: int, demo: str, scan: str) -> None:
@@ -61,9 +64,14 @@ def score(threads: int, record: str, scan: str, scores: str) -> None:
 def prepare(threads: int, config: str, manifest: str) -> None:
     from cohortreg.stages.prepare import prepare
     from cohortreg.stages.training_inputs import open_training_set
+    from cohortreg.stages.usable import readable
 
     plan = Plan.load(json.loads(config))
     chosen, study = plan.training_set(), plan.study
+    if len(sound := [s for s, _ in readable(chosen.subjects, plan.contrasts)]) < len(
+        chosen.subjects
+    ):
+        chosen = training_set(sound, plan.contrasts, plan.networks, study.training.seed)
     opened = open_training_set(chosen, study.training.spacing_mm, plan.networks)
     settings = Settings(linear=study.linear, device="cpu", threads=threads)
     prepare(Path(manifest).parent, chosen, *opened, settings)
@@ -96,11 +104,13 @@ def train(threads: int, description: str, manifest: str, prior: str, model: str)
 
 def deformation_prior(threads: int, config: str, prior: str) -> None:
     from cohortreg.stages.learn_prior import learn_deformations
+    from cohortreg.stages.usable import in_the_usual_frame, readable
 
     plan = Plan.load(json.loads(config))
     settings = Settings(linear=plan.study.linear, device="cpu", threads=threads)
-    subjects, learning = plan.prior_subjects(), plan.study.prior
-    learn_deformations(subjects, plan.contrasts, learning, settings, Path(prior), logged)
+    subjects = in_the_usual_frame(readable(plan.prior_subjects(), plan.contrasts, warps=True))
+    prior_subjects(subjects, plan.contrasts)  # there must still be enough
+    learn_deformations(subjects, plan.contrasts, plan.study.prior, settings, Path(prior), logged)
 
 
 def download(threads: int, site: str, folder: str) -> None:

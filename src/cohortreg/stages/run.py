@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cohortreg import layout
-from cohortreg.config import read_yaml
+from cohortreg.config.strict import read_yaml
 from cohortreg.cpus import usable_threads
 from cohortreg.errors import InputError
 from cohortreg.stages.experiments.plan import load_plan

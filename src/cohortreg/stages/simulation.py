@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from cohortreg import layout
-from cohortreg.config import Demo
+from cohortreg.config.runs import Demo
 from cohortreg.data.simulated import SimulatedSubject, Truth, subject_rng
 from cohortreg.evaluation.truth import Score, score
 from cohortreg.geometry.grid import Grid

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cohortreg import layout
-from cohortreg.config import PRIORS
+from cohortreg.config.methods import PRIORS
 from cohortreg.evaluation.cohort import flag_outliers
 from cohortreg.evaluation.outcome import METRIC_COLUMNS, TRUTH_METRICS, WORST_OF, Outcome
 from cohortreg.evaluation.status import STATUSES

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from cohortreg.config import TRAINED_ON_LABELS, Training
+from cohortreg.config.learning import Training
+from cohortreg.config.methods import TRAINED_ON_LABELS
 from cohortreg.errors import InputError
 from cohortreg.io.atomic import atomic_file
 from cohortreg.io.model import Model, write_model

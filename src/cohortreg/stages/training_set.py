@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cohortreg.config import NEED_EVERY_CONTRAST, TRAINED_ON_LABELS
+from cohortreg.config.methods import NEED_EVERY_CONTRAST, TRAINED_ON_LABELS
 from cohortreg.errors import InputError, raise_together
 from cohortreg.io.sheet import Subject
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.errors import InputError
 from cohortreg.stages.inputs import open_inputs
 from cohortreg.stages.needs import check_needs

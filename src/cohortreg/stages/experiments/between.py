@@ -14,7 +14,9 @@ import numpy as np
 import torch
 
 from cohortreg.case import Case
-from cohortreg.config import Mrf, PriorLearning, Settings
+from cohortreg.config.learning import PriorLearning
+from cohortreg.config.methods import Mrf
+from cohortreg.config.runs import Settings
 from cohortreg.data.degrade import degraded
 from cohortreg.data.simulated import subject_rng
 from cohortreg.geometry.grid import Grid

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cohortreg.config import PriorLearning
+from cohortreg.config.learning import PriorLearning
 from cohortreg.data import bone
 from cohortreg.data.simulated import subject_rng
 from cohortreg.evaluation.boundary import boundary_distance

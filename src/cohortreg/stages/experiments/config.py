@@ -5,19 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
-from cohortreg.config import (
-    NETWORKS,
-    MethodName,
-    Mrf,
-    Number,
-    OwnSettings,
-    PriorLearning,
-    Segmentation,
-    Strict,
-    Training,
-    Workflow,
-    own_key,
-)
+from cohortreg.config.learning import PriorLearning, Segmentation, Training
+from cohortreg.config.methods import NETWORKS, PRIORS, MethodName, Mrf, OwnSettings, own_key
+from cohortreg.config.runs import Workflow
+from cohortreg.config.strict import Number, Strict
 from cohortreg.errors import InputError
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$")]
@@ -90,6 +81,10 @@ class Source(Strict):
     def _rows_can_run(self) -> Self:
         for row in self.rows:
             self.candidates(row)
+            if self.method(row) in PRIORS and not isinstance(self, Pairs):
+                raise ValueError(
+                    f"{row} needs a deformation prior, which only bone and between learn"
+                )
         return self
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cohortreg import layout
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.data import brainweb, carotid
 from cohortreg.data.misalign import misalign_group, random_ffd
 from cohortreg.data.simulated import SimulatedSubject, Truth, subject_rng

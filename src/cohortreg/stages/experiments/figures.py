@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from cohortreg import layout
-from cohortreg.config import NETWORKS
+from cohortreg.config.methods import NETWORKS
 from cohortreg.geometry.resample import resample
 from cohortreg.io.images import open_image, read_labels
 from cohortreg.io.model import read_model

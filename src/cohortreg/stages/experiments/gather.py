@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from cohortreg.config import NETWORKS
+from cohortreg.config.methods import NETWORKS
 from cohortreg.evaluation.outcome import METRIC_COLUMNS
 from cohortreg.io.model import read_model
 from cohortreg.io.tables import write_table

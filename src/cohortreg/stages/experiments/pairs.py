@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from cohortreg.config import PRIORS, Settings
+from cohortreg.config.methods import PRIORS
+from cohortreg.config.runs import Settings
 from cohortreg.geometry.transforms import Transform
 from cohortreg.io.atomic import write_json
 from cohortreg.io.nifti import warp_grid

@@ -1,7 +1,7 @@
 """What the experiments have to do. Each job is described by all that it depends on, and no more.
 
 A row's runs are `test`, `rest` for the other splits if they are to be segmented, and
- `validation-N` for each candidate if it has several.
+`validation-N` for each candidate if it has several.
 """
 
 import json
@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from cohortreg import layout
-from cohortreg.config import NETWORKS, OwnSettings, Training, own_key
+from cohortreg.config.learning import Training
+from cohortreg.config.methods import NETWORKS, OwnSettings, own_key
 from cohortreg.errors import InputError
-from cohortreg.io.sheet import read_sheet
+from cohortreg.io.sheet import Sheet, read_sheet
 from cohortreg.stages.experiments.between_subjects import chosen_subjects
 from cohortreg.stages.experiments.config import (
     Between,
-    Bone,
     BrainWeb,
     Experiments,
     OwnSheet,
@@ -30,10 +30,8 @@ from cohortreg.stages.plan import (
     Plan,
     device_for,
     fingerprint,
-    on_gpu,
     training_job,
 )
-from cohortreg.stages.resources import Needs, Size, for_prior, for_subject, for_training
 
 SHEET = "subjects.tsv"
 # The `case` of a network's training figures.
@@ -63,17 +61,19 @@ class ExperimentPlan:
 
     @property
     def wanted(self) -> list[str]:
-        return (
-            [self.config.only]
-            if self.config.only
-            else [n for n in self.config.datasets if n not in self.lacking_data]
-        )
+        found = [name for name in self.config.datasets if name not in self.lacking_data]
+        return [self.config.only] if self.config.only else found
 
     @property
     def lacking_data(self) -> list[str]:
-        """The data sets that are left out, since no folder of real scans was named."""
-        sets = self.config.datasets.items() if self.config.data is None else []
-        return [name for name, source in sets if isinstance(source, Between) and source.in_data]
+        """The data sets that are left out, since the folder of real scans does not hold them."""
+        home = Path(self.config.data).expanduser() if self.config.data else None
+        return [
+            name
+            for name, source in self.config.datasets.items()
+            if isinstance(source, Between) and source.in_data
+            if home is None or not (home / source.sheet).exists()
+        ]
 
     def has_pairs(self, name: str) -> bool:
         return isinstance(self.config.datasets[name], Pairs)
@@ -106,14 +106,12 @@ class ExperimentPlan:
             if self.config.data and not data.is_dir():
                 raise InputError(f"{data}: no such folder; name the one that holds brainweb")
             job["folder"] = str(data / "brainweb" if (data / "brainweb").is_dir() else data)
-        if isinstance(source, OwnSheet):
-            subjects = read_sheet(Path(source.sheet)).subjects
-            job["files"] = fingerprint(subjects)
+        if own := self.own_scans(name):
+            job["files"] = fingerprint(own[1].subjects)
         if isinstance(source, Pairs):
             job["kind"] = source.kind
         if isinstance(source, Between):
             job["source"] = self._between(source)
-            job["files"] = fingerprint(chosen_subjects(job["source"])[1])
             job["methods"] = REVISIONS["linear"], REVISIONS["mrf"]
         return json.dumps(job | {"seed": self.config.seed, "revision": REVISIONS["simulators"]})
 
@@ -148,12 +146,12 @@ class ExperimentPlan:
         everything = list(range(len(self.candidates(name, row))))
         return everything if run in ("test", "rest") else [int(run.removeprefix("validation-"))]
 
-    def _training(self, name: str, row: str, candidate: int) -> dict[str, Any]:
+    def training(self, name: str, row: str, candidate: int) -> dict[str, Any]:
         own = self.candidates(name, row)[candidate]
         return {key: value for key, value in own.items() if key in Training.model_fields}
 
     def training_job(self, name: str, row: str, candidate: int) -> str:
-        training = self._training(name, row, candidate)
+        training = self.training(name, row, candidate)
         return training_job(self.method(name, row), training, self.config.device)
 
     def run_inputs(self, name: str, row: str, run: str) -> list[Path]:
@@ -211,61 +209,21 @@ class ExperimentPlan:
         job = json.loads(self.priors_job(name)) | {"candidates": candidates, "revision": revisions}
         return json.dumps(job)
 
-    def pair_needs(self, name: str, row: str | None = None) -> Needs:
-        """To tune and test a row, or without one, to learn the priors."""
-        size, cases = self._size(name)
-        if row is None:
-            return for_prior(size, 1).repeated(1 if len(size.shape) == 2 else 3 * cases[0])
-        runs = cases[1] + len(self.candidates(name, row)) * 3 * (
-            self.config.datasets[name].tuning_cases or cases[0]
-        )
-        return for_subject(size, self.method(name, row)).repeated(runs)
-
-    def _size(self, name: str) -> tuple[Size, list[int]]:
-        """Of one case, and the number of cases in each split."""
+    def own_scans(self, name: str) -> tuple[Path, Sheet] | None:
+        """For a data set that is made from a user's scans: its sheet, and the rows that it uses."""
         source = self.config.datasets[name]
-        if isinstance(source, OwnSheet):
-            sheet = read_sheet(Path(source.sheet))
-            cases = source.copies * len(sheet.subjects)
-            return Size.of(sheet.subjects[0], sheet.contrasts), [cases, cases // 2, cases // 2]
         if isinstance(source, Between):
-            contrasts, subjects = chosen_subjects(self._between(source))
-            return Size.of(subjects[0], contrasts), [len(subjects)] * 2
-        if isinstance(source, Bone):
-            return Size.alike((128, 96), 2), source.cases
-        if isinstance(source, BrainWeb):
-            return Size.alike((192, 160), 3), source.cases
-        return Size.alike(source.shape, 4), source.cases
-
-    def needs(self, name: str, row: str | None = None, run: str = "test") -> Needs:
-        """To register the cases of a split, or without a row, to go through all cases once."""
-        size, cases = self._size(name)
-        if row is None:
-            return for_subject(size).repeated(sum(cases))
-        count = sum(cases[:2]) if run == "rest" else max(cases[1:])
-        return for_subject(size, self.method(name, row)).repeated(count)
-
-    def training_needs(self, name: str, row: str, candidate: int) -> Needs:
-        (size, cases), training = (
-            self._size(name),
-            Training(**self._training(name, row, candidate)),
-        )
-        gpu = on_gpu(self.config.device)
-        return for_training(size, cases[0], self.method(name, row), training, gpu)
+            own = self._between(source)
+            return Path(own["sheet"]), Sheet(*chosen_subjects(own))
+        if isinstance(source, OwnSheet):
+            return Path(source.sheet), read_sheet(Path(source.sheet))
+        return None
 
     def files(self) -> list[Path]:
         """All that is read from outside the results."""
         files = [Path(self.config.data).expanduser()] if self.config.data else []
-        for source in map(self.config.datasets.get, self.wanted):
-            if isinstance(source, OwnSheet):
-                subjects = read_sheet(Path(source.sheet)).subjects
-                files += [Path(source.sheet), *(f for s in subjects for f in s.files.values())]
-            if isinstance(source, Between):
-                own = self._between(source)
-                files += [
-                    Path(own["sheet"]),
-                    *(f for s in chosen_subjects(own)[1] for f in s.files.values()),
-                ]
+        for file, sheet in filter(None, map(self.own_scans, self.wanted)):
+            files += [file, *(scan for s in sheet.subjects for scan in s.files.values())]
         return files
 
     def ceiling(self, name: str) -> Path:
@@ -285,18 +243,11 @@ class ExperimentPlan:
         job = {"settings": settings, "device": self.config.device}
         return json.dumps(job | {"revision": REVISIONS["transbts"]})
 
-    def segmentation_needs(self, name: str) -> Needs:
-        (size, cases), settings = self._size(name), self.config.datasets[name].segmentation
-        assert settings is not None
-        return for_training(size, cases[0], "transbts", settings, on_gpu(self.config.device))
-
     def tables(self, name: str) -> list[Path]:
         """Those that every such data set has."""
         source = self.config.datasets[name]
-        kinds = ["dice", "accuracy"] * source.has_truth + ["segmentation"] * bool(
-            source.segmentation
-        )
-        kinds = ["accuracy"] if self.has_pairs(name) else kinds
+        kinds = ["dice"] * (source.has_truth and not self.has_pairs(name))
+        kinds += ["accuracy"] * source.has_truth + ["segmentation"] * bool(source.segmentation)
         return [self.root / "tables" / f"{name}-{kind}.tsv" for kind in kinds]
 
     def chosen(self, name: str, row: str) -> int:

@@ -10,7 +10,7 @@ import torch
 
 from cohortreg import layout
 from cohortreg.case import Case
-from cohortreg.config import Settings
+from cohortreg.config.runs import Settings
 from cohortreg.evaluation.truth import score
 from cohortreg.geometry.inverse import invert
 from cohortreg.io.atomic import write_json

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from cohortreg import layout
-from cohortreg.config import Segmentation
+from cohortreg.config.learning import Segmentation
 from cohortreg.evaluation.truth import mean_dice
 from cohortreg.geometry.image import LabelMap
 from cohortreg.geometry.resample import resample

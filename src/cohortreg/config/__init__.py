@@ -1,0 +1,1 @@
+"""Settings, validated alike for the command, the Python API and the Snakefile."""
