@@ -80,8 +80,8 @@ datasets:
     rows:
       identity: {}
       prior-mean: {}
-      mrf-fixed: {method: mrf, settings: {cost: ssd, weight: 0.3}}
-      mrf-prior-fixed: {method: mrf-prior, settings: {cost: ssd, weight: 0.1}}
+      mrf-fixed: {method: mrf, settings: {cost: ssd, weight: 0.1}}
+      mrf-prior-fixed: {method: mrf-prior, settings: {cost: ssd, weight: 0.03}}
       mrf:
         settings: {cost: ssd}
         tune: {weight: [0.001, 0.01, 0.03, 0.1, 0.3, 1]}
@@ -91,7 +91,7 @@ datasets:
       mrf-prior-vector: {method: mrf-prior, settings: {cost: ssd, form: vector}, tune: *weights}
       joint-prior:
         settings: {cost: ssd}
-        tune: {weight: [0.5, 1, 2, 8, 32]}
+        tune: {weight: [0.5, 1, 2, 8, 32, 128]}
   bone-noise-1: {<<: *bone, noise: 1}
   bone-noise-5: {<<: *bone, noise: 5}
   bone-corrupted: {<<: *bone, corrupted: true}

@@ -84,7 +84,7 @@ def difference_levels(region: Grid, lattice: Grid) -> list[Level]:
     finest = max(size_of(region) / SAMPLES_ACROSS[region.dim], region.spacing.min())
     return [
         Level(finest, blur, steps, global_term=False, local_term=False, difference_term=True)
-        for blur, steps in ((control / 3, 4), (control / 6, 4), (0.5 * finest, 6))
+        for blur, steps in ((control / 3, 3), (control / 6, 3), (0.9 * finest, 4))
     ]
 
 

@@ -128,7 +128,9 @@ class Patches:
         centres = grid_points(self.cells, device).flatten(1)
         points = centres[:, :, None] + offsets[:, None]
         values, weights = reference.sample(points, np.eye(region.dim + 1))
-        self.active = ((values[:, 0] * weights.sign()).amax(1) > FOREGROUND).nonzero()[:, 0]
+        # Choosing by brightness would keep the patches whose noise is high, and bias a difference.
+        shown = weights if level.difference_term else values[:, 0] * weights.sign()
+        self.active = (shown.amax(1) > FOREGROUND).nonzero()[:, 0]
         self.centres = centres[:, self.active]
         self.points = self.centres[:, :, None] + offsets[:, None]
         self._values = values.index_select(0, self.active)
