@@ -224,7 +224,10 @@ def test_a_reference_from_someone_else_is_named_as_the_odd_one_out(register):
 
 def test_the_loop_of_contrasts_is_open_by_as_much_as_a_scan_is_misplaced(register):
     moving = {"T2": scan("T2", FLAT), "PD": scan("PD", FLAT, moved_by(rigid(shift=(4, 0, 0))))}
-    unplaced, placed = (register(flat_pair()[0], moving, method=m) for m in ("identity", "joint"))
+    # With no linear stage, the deformation alone has to close it.
+    unplaced, placed = (
+        register(flat_pair()[0], moving, method=m, linear="none") for m in ("identity", "joint")
+    )
     assert unplaced.diagnostics("T2")["loop_mm"] == pytest.approx(4, abs=0.4)
     assert "T2 and PD fit each other" in unplaced.reason
     assert placed.diagnostics("T2")["loop_mm"] < 0.4 and placed.status == "ok"

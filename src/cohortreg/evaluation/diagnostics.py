@@ -9,8 +9,10 @@ import torch
 
 from cohortreg.geometry.grid import map_points
 from cohortreg.geometry.jacobian import jacobian
+from cohortreg.geometry.nearest_linear import nearest_linear
 from cohortreg.geometry.transforms import Transform
 from cohortreg.solvers.agreement import Judge
+from cohortreg.solvers.group import Group
 from cohortreg.solvers.linear_stage import mirrored_pose, nearby_pose
 from cohortreg.solvers.scan import Scan, size_of
 
@@ -48,12 +50,16 @@ def diagnose(reference: Scan, moving: Scan, transform: Transform) -> dict[str, f
     return {name: round(float(value), 4) for name, value in figures.items()}
 
 
-def around_the_loop(scans: Sequence[Scan], linears: Sequence[np.ndarray]) -> list[dict[str, float]]:
+def around_the_loop(group: Group, transforms: Sequence[Transform]) -> list[dict[str, float]]:
     """For each of several moving scans but the last, how it sits on the next.
 
     Their way to each other through the reference must agree with their own direct fit. Scans that
     share little have no trustworthy fit, so both ways are judged too.
     """
+    if group.case.mask is not None:  # it says that the whole scans need not fit
+        return [{} for _ in transforms]
+    scans, region = group.moving, group.reference.anatomy()
+    linears = [nearest_linear(transform, region, "affine") for transform in transforms]
     found = []
     for (first, to_first), (second, to_second) in itertools.pairwise(
         zip(scans, linears, strict=True)

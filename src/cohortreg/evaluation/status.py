@@ -52,7 +52,7 @@ def subject_concerns(
 ) -> list[str]:
     """Those of each moving scan, and those that only the scans together can raise."""
     found = [text for entry in diagnostics.items() for text in concerns(*entry, least_match)]
-    links = list(itertools.pairwise(diagnostics))
+    links = [pair for pair in itertools.pairwise(diagnostics) if "loop_mm" in diagnostics[pair[0]]]
     for name, following in links:
         own = diagnostics[name]
         better = own["match_direct"] > max(own["match_loop"] + LOOP_GAIN, least_match)

@@ -146,7 +146,11 @@ class Trainer:
     def run(self, checkpoint: Callable[[], None], progress: Progress) -> None:
         """The caller's random state is left alone."""
         gpus = [self._feed.cutter.device] * (self._feed.cutter.device.type == "cuda")
-        with torch.random.fork_rng(gpus), torch.cuda.device(gpus[0] if gpus else -1), torch.no_grad():
+        with (
+            torch.random.fork_rng(gpus),
+            torch.cuda.device(gpus[0] if gpus else -1),
+            torch.no_grad(),
+        ):
             self._run(checkpoint, progress)
 
     def _run(self, checkpoint: Callable[[], None], progress: Progress) -> None:

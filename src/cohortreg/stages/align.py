@@ -68,7 +68,7 @@ def align(case: Case, settings: Settings, progress: Progress) -> Alignment:
     transforms = dict(zip(case.moving, method(group, settings, progress), strict=True))
     seconds = time.perf_counter() - start
     reference, linears = group.scans[0], [transform.linear for transform in transforms.values()]
-    loops = around_the_loop(group.moving, linears)
+    loops = around_the_loop(group, [*transforms.values()])
     return Alignment(
         transforms,
         {

@@ -45,27 +45,32 @@ def _align(example: Example, spacing: list[float], device: torch.device) -> np.n
     return torch.stack([interpolating_coefficients(shift) for shift in shifts]).numpy()
 
 
-def _taught(stored: OnDisk, number: int, examples: Examples, device: torch.device) -> float:
+def _anatomy(example: Example, shape: tuple[int, ...]) -> np.ndarray:
+    """The control points in labelled structures; without those, in any anatomy; or else all."""
+    nodes = (slice(None, None, ANSWER_STRIDE),) * len(shape)
+    classes, marked = example.classes[nodes], np.array(example.structures) != 0
+    choices = marked[classes], example.images[0][nodes] > ANATOMY
+    shown = [found for choice in choices if (found := choice & (classes != UNCOUNTED)).any()]
+    anatomy = np.zeros(shape, bool)
+    anatomy[*map(slice, classes.shape)] = shown[0] if shown else True
+    return anatomy
+
+
+def _taught(stored: OnDisk, number: int, spacing: list[float], device: torch.device) -> float:
     """Store a subject's answer unless it is there, and return the seconds that it took."""
-    stem, example = stored.folder / stored.names[number], stored[number]
+    stem = stored.folder / stored.names[number]
     source = json.loads(Path(f"{stem}.summary.json").read_bytes())["key"]
-    key, path = (
-        digest([source, REVISIONS["joint"], REVISIONS["joint-labels"]]),
-        f"{stem}.answer.npz",
-    )
-    if not Path(path).exists() or np.load(path)["key"] != key:
-        start = time.monotonic()
-        coefficients = _align(example, examples.cohort.spacing_mm, device)
-        nodes = (slice(None, None, ANSWER_STRIDE),) * examples.cohort.dim
-        classes, marked = example.classes[nodes], np.array(example.structures) != 0
-        choices = marked[classes], example.images[0][nodes] > ANATOMY
-        shown = [found for x in choices if (found := x & (classes != UNCOUNTED)).any()]
-        anatomy = np.zeros(coefficients.shape[2:], bool)
-        anatomy[*map(slice, classes.shape)] = shown[0] if shown else True
-        answer = describe(coefficients, anatomy)
-        with atomic_file(Path(path)) as partial:
-            np.savez(partial, key=key, seconds=time.monotonic() - start, **vars(answer))
-    return float(np.load(path)["seconds"])
+    key = digest([source, REVISIONS["joint"], REVISIONS["joint-labels"]])
+    if (path := Path(f"{stem}.answer.npz")).exists():
+        with np.load(path) as known:
+            if known["key"] == key:
+                return float(known["seconds"])
+    start, example = time.monotonic(), stored[number]
+    coefficients = _align(example, spacing, device)
+    answer = describe(coefficients, _anatomy(example, coefficients.shape[2:]))
+    with atomic_file(path) as partial:
+        np.savez(partial, key=key, seconds=(seconds := time.monotonic() - start), **vars(answer))
+    return seconds
 
 
 def teach(
@@ -80,6 +85,6 @@ def teach(
     jobs = [(replace(s, answered=False), n) for s in (training, validation) for n in range(len(s))]
     seconds = 0.0
     for done, job in enumerate(jobs, start=1):
-        seconds += _taught(*job, examples, device)
+        seconds += _taught(*job, examples.cohort.spacing_mm, device)
         progress("Aligning with joint", done, len(jobs))
     return replace(examples, training=training, validation=validation), seconds
