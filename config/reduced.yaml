@@ -20,7 +20,7 @@ datasets:
       x-coreg: {settings: {bending: 8, epochs: 12}}
       gmm-coregnet: {settings: {dispersion: 5, epochs: 56, learning_rate: 0.0007}}
       pyramid-net: {settings: {epochs: 6, learning_rate: 0.004}}
-      pyramid-net-brief: &brief
+      pyramid-net-brief:
         method: pyramid-net
         settings: {epochs: 1, learning_rate: 0.004, taught_subjects: 8}
       joint: {}
@@ -44,7 +44,9 @@ datasets:
       gmm-coregnet-no-dispersion: {method: gmm-coregnet, settings: {dispersion: 0}}
       gmm-coregnet-no-label: {method: gmm-coregnet, settings: {label: 0}}
       pyramid-net: {settings: {epochs: 10, learning_rate: 0.004}}
-      pyramid-net-brief: *brief
+      pyramid-net-brief:
+        method: pyramid-net
+        settings: {epochs: 1, learning_rate: 0.004, taught_subjects: 8, patch_voxels: 16}
       joint: {}
       joint-labels: {}
   carotid-clinical:

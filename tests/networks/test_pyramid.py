@@ -20,7 +20,9 @@ SHOWS = {
 }
 
 
-def test_the_smooth_solution_and_its_gradient_are_those_of_a_direct_solve(monkeypatch):
+@pytest.mark.parametrize("small", [0, 99])
+def test_the_smooth_solution_and_its_gradient_are_those_of_a_direct_solve(monkeypatch, small):
+    monkeypatch.setattr(pyramid, "SMALL_BASIS", small)
     monkeypatch.setattr(pyramid, "SOLVER_STEPS", 60)
     torch.manual_seed(0)
     basis, modes = (

@@ -8,7 +8,7 @@ need learn only what tissues look like, and not what motion looks like.
 
 import math
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 import torch
@@ -32,6 +32,8 @@ ROUNDS = (3, 3, 2, 2, 1, 1, 0, 0)
 # the modes reach past the image, where their slope is held at zero.
 CELL, HALF_WAVE, MARGIN = 4, 6, 8
 SOLVER_STEPS = 12
+# Under so many entries, one product with the whole basis is faster than one for each axis.
+SMALL_BASIS = 2**17
 # These few numbers have far to go at the learning rate that suits the kernels.
 PACE = 10
 TILE = {2: 512, 3: 112}
@@ -72,6 +74,11 @@ def smooth_solution(
         stiffness: (batch, components, components, cells), its curvature.
         modes: (batch, components, *counts).
     """
+    if len(basis) > 1 and math.prod(matrix.numel() for matrix in basis) < SMALL_BASIS:
+        whole = [reduce(torch.kron, basis)]
+        return smooth_solution(
+            pull, stiffness, modes.flatten(2), precision.flatten(), whole
+        ).view_as(modes)
     adjoint, cells = [matrix.T for matrix in basis], [len(matrix) for matrix in basis]
 
     def to_modes(by_cell: Tensor) -> Tensor:
