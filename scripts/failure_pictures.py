@@ -6,6 +6,7 @@ import textwrap
 from pathlib import Path
 
 import matplotlib.image
+import nibabel as nib
 import numpy as np
 
 import cohortreg
@@ -20,14 +21,22 @@ with tempfile.TemporaryDirectory() as scratch:
     folder, rng = Path(scratch), np.random.default_rng(1)
     for name, scan in simulate_subject(2, rng).scans.items():
         image_to_nifti(scan).to_filename(folder / f"{name}.nii")
-    # All simulated subjects have one template's anatomy, so none is another person.
-    cases = [x for x in variants(folder / "T2.nii", folder, None, rng) if x[0] != "another person"]
+    # All simulated subjects have one symmetric anatomy: none is another person, and no flip shows.
+    unseen = "another person", "left-right flip"
+    cases = [
+        case for case in variants(folder / "T2.nii", folder, None, rng) if case[0] not in unseen
+    ]
+    own = nib.load(folder / "T2.nii")
+    inverted = nib.Nifti1Image(own.get_fdata(), np.diag([-1, 1, -1, 1]) @ own.affine)
+    cases.append(("header upside down", {"moving": inverted}))
     with panels([HERE.parent / "docs/failures.jpg"], len(cases), 1, 6.4, 2.4) as (_, axes):
         for axis, (kind, arguments) in zip(axes.flat, cases, strict=True):
             arguments["moving"] = {"T2": arguments["moving"]}
             result = cohortreg.register(folder / "T1.nii", **arguments)
             result.save(folder / kind, keep_pictures=True)
             axis.imshow(matplotlib.image.imread(folder / kind / "pictures/1-after.jpg"))
-            title = f"{kind.capitalize()}. {result.status}: {result.reason}".removesuffix(": ")
+            title = f"{kind.capitalize()}, with the status {result.status}: {result.reason}".removesuffix(
+                ": "
+            )
             axis.set_title(textwrap.fill(title, 95), loc="left", fontsize=8)
             axis.set_axis_off()

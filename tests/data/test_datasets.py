@@ -51,7 +51,7 @@ def necks():
 
 def test_unregistered_carotids_overlap_as_the_papers_do(necks):
     found = mean_scores(necks, by("identity"))
-    _, *published = PUBLISHED["carotid"]["identity"].values()
+    _, *published = PUBLISHED["carotid"]["dice"]["identity"].values()
     assert [found[str(label), "dice"] for label in range(1, 6)] == pytest.approx(published, abs=5)
 
 

@@ -78,12 +78,13 @@ def test_an_answer_is_described_by_the_spline_that_made_it():
 @pytest.fixture(scope="module")
 def network(register, tmp_path_factory):
     """Trained without labels, on a cohort in which one subject lacks a contrast."""
-    sheet = write_cohort(tmp_path_factory.mktemp("cohort"), 7, PLANE, ("T1", "T2", "PD"))
+    sheet = write_cohort(tmp_path_factory.mktemp("cohort"), 9, PLANE, ("T1", "T2", "PD"))
     rows = [line.rsplit(",", 1)[0] for line in sheet.read_text().splitlines()]
     sheet.write_text("\n".join(rows).replace("s3/PD.nii", ""))
     file, options = sheet.parent / "model.npz", {"method": "pyramid-net", "linear": "none"}
-    model = cohortreg.fit(sheet, file, threads=1, epochs=1, **options)
+    model = cohortreg.fit(sheet, file, threads=1, epochs=1, taught_subjects=5, **options)
     assert model.provenance["subjects"] == {"training": 5, "validation": 1}
+    assert len(model.provenance["sha256"]) == 6 * 3, "no other subject is read"
     return lambda *scans, **own: register(*scans, model=file, **options | own)
 
 
@@ -115,7 +116,7 @@ def test_the_commands_fit_with_labels_and_register_a_thin_volume(command, tmp_pa
     shared = "--method", "pyramid-net", "--linear", "none", "--threads", 1
     done = command("fit", sheet, "-o", tmp_path / "net.npz", *shared, "--epochs", 1)
     assert done.returncode == 0, done.stderr
-    thin = (19, 23, 5), np.diag([5.0, 5.0, 9.0])
+    thin = (19, 23, 5), np.diag([5.0, 5.0, 12.0])
     scans = scan("T1", thin, anatomy=9), {"T2": scan("T2", thin, shows, 9)}
     result = cohortreg.register(
         *scans, method="pyramid-net", model=tmp_path / "net.npz", linear="none"

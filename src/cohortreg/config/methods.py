@@ -62,7 +62,7 @@ class Mrf(Discrete):
 
 
 class MrfPrior(Discrete):
-    WEIGHTS = {"mi": 0.03, "ncc": 0.03, "ssd": 0.001}
+    WEIGHTS = {"mi": 0.01, "ncc": 0.03, "ssd": 0.001}
 
     form: Literal["norm", "vector"] = "norm"
 

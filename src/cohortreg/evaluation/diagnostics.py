@@ -33,10 +33,15 @@ def diagnose(reference: Scan, moving: Scan, transform: Transform) -> dict[str, f
     shared = after.shared.cpu()
     lengths = deformation.square().sum(0).sqrt()[shared] if shared.any() else torch.zeros(1)
     ratios = jacobian(deformation, grid) * float(np.linalg.det(linear))
+    placed = refitted = judge(linear).detail
+    if (mirrored := judge(mirrored_pose(reference, moving, linear)).detail) > placed:
+        # The mirror image was fitted afresh, so it may win only because the scan itself was not.
+        refitted = max(placed, judge(nearby_pose(reference, moving, linear)).detail)
     figures: dict[str, SupportsFloat] = {
         "match_before": judge(np.eye(grid.dim + 1)).detail,
-        "match_linear": judge(linear).detail,
-        "match_mirrored": judge(mirrored_pose(reference, moving, linear)).detail,
+        "match_linear": placed,
+        "match_mirrored": mirrored,
+        "match_refitted": refitted,
         "match": after.detail,
         "overlap": after.overlap,
         "rotation_deg": rotation_degrees(linear),

@@ -26,9 +26,13 @@ def concerns(
     if overlap < LEAST_OVERLAP:
         found.append(f"{name} covers only {overlap:.0%} of the reference")
     elif figures["match_mirrored"] > max(
-        figures["match_linear"] + MIRROR_MARGIN, 0.7 * match, 0.15
+        figures["match_refitted"] + MIRROR_MARGIN, 0.7 * match, 0.15
     ):
         found.append(f"{name} fits better with left and right swapped; check its orientation")
+    elif figures["match_refitted"] > max(
+        figures["match_linear"], least_match, match / LEAST_MATCH_KEPT
+    ):
+        found.append(f"{name} fits far better once it is turned and shifted; use a linear stage")
     elif figures["match_linear"] > max(least_match, match / LEAST_MATCH_KEPT):
         found.append(
             f"deforming {name} made its match worse ({figures['match_linear']:.2f} to "

@@ -61,6 +61,7 @@ def fit(
     check_targets([picture, output], files, overwrite)
     if isinstance(recipe, Training):
         chosen = training_set(table.subjects, contrasts, [method], recipe.seed)
+        chosen = chosen.needed_by([method], recipe.taught_subjects)
         return _fit_network(
             method, chosen, Training(**recipe.for_method(method)), settings, output, progress
         )

@@ -194,7 +194,8 @@ class Plan:
 
     def training_set(self) -> TrainingSet:
         subjects = [s for folder, s in self.subjects.items() if not self.skip_reason(folder)]
-        return training_set(subjects, self.contrasts, self.networks, self.study.training.seed)
+        chosen = training_set(subjects, self.contrasts, self.networks, self.study.training.seed)
+        return chosen.needed_by(self.networks, self.study.training.taught_subjects)
 
     def training_job(self, method: str) -> str:
         return training_job(method, self.study.training.for_method(method), self.study.device)
@@ -204,6 +205,7 @@ class Plan:
         study = self.study.model_dump(include={"sheet", "reference", "linear"})
         training = self.study.training.model_dump(include={"spacing_mm", "seed"})
         alone = {"methods": self.networks} if self.networks == ["pyramid-net"] else {}
+        training |= self.study.training.model_dump(include={"taught_subjects"} if alone else set())
         return json.dumps(study | alone | {"training": training})
 
     def examples_key(self) -> str:

@@ -23,8 +23,7 @@ from cohortreg.solvers.scan import Structures
 from cohortreg.stages.examples import Examples, OnDisk
 from cohortreg.stages.plan import REVISIONS, digest
 from cohortreg.stages.prepare import ANATOMY
-
-VALIDATION_SHARE = 1 / 8
+from cohortreg.stages.training_set import taught_counts
 
 
 def _align(example: Example, spacing: list[float], device: torch.device) -> np.ndarray:
@@ -77,7 +76,7 @@ def teach(
     examples: Examples, subjects: int, device: torch.device, progress: Progress
 ) -> tuple[Examples, float]:
     """So many of the examples at most, each with its answer; and the seconds that `joint` took."""
-    counts = subjects, max(1, round(VALIDATION_SHARE * subjects))
+    counts = taught_counts(subjects)
     training, validation = (
         OnDisk(stored.folder, stored.names[:count], answered=True)
         for stored, count in zip((examples.training, examples.validation), counts, strict=True)

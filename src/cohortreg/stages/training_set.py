@@ -38,6 +38,11 @@ def check_complete(subjects: Iterable[Subject], columns: Sequence[str], fix: str
     raise_together(problems)
 
 
+def taught_counts(taught_subjects: int) -> tuple[int, int]:
+    """The most training and validation subjects that `pyramid-net` takes."""
+    return taught_subjects, max(1, round(VALIDATION_SHARE * taught_subjects))
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     """Subjects that have every contrast. The reference is the first contrast."""
@@ -49,6 +54,13 @@ class TrainingSet:
     @property
     def subjects(self) -> list[Subject]:
         return [*self.training, *self.validation]
+
+    def needed_by(self, methods: Sequence[str], taught_subjects: int) -> "TrainingSet":
+        """Only those that `joint` is to align, if `pyramid-net` is the only network."""
+        if list(methods) != ["pyramid-net"]:
+            return self
+        training, validation = taught_counts(taught_subjects)
+        return TrainingSet(self.contrasts, self.training[:training], self.validation[:validation])
 
 
 def training_set(
