@@ -55,7 +55,7 @@ class Discrete(Strict):
 
 
 class Mrf(Discrete):
-    WEIGHTS = {"mi": 0.3, "ncc": 0.1, "ssd": 0.01}
+    WEIGHTS = {"mi": 2.0, "ncc": 0.1, "ssd": 0.01}
 
     spacing_mm: Number | None = Field(default=None, gt=0)
     levels: int = Field(default=3, ge=1, le=6)

@@ -18,7 +18,7 @@ from cohortreg.frame import Frame
 from cohortreg.geometry.bspline import fitting_coefficients
 from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.nearest_linear import nearest_linear
-from cohortreg.geometry.sampling import along_grid, grid_points
+from cohortreg.geometry.sampling import along_grid, grid_points, to_world
 from cohortreg.geometry.transforms import Dense, Transform
 from cohortreg.io.nifti import warp_grid
 from cohortreg.io.prior_file import INTENSITY, PriorFile, write_prior_file
@@ -72,8 +72,9 @@ def _read_field(path: Path) -> Dense:
     if 1 not in transform.grid.shape:
         return transform
     thin, flat = transform.grid.shape.index(1), solved_grid(transform.grid, canonical=False)
-    within = np.delete(along_grid(transform.vectors, transform.grid).squeeze(1 + thin), thin, 0)
-    return Dense(flat, torch.tensordot(torch.tensor(flat.direction).float(), within, 1), np.eye(3))
+    axes = [axis for axis in range(3) if axis != thin]
+    within = along_grid(transform.vectors, transform.grid).squeeze(1 + thin)[axes]
+    return Dense(flat, to_world(within, flat), np.eye(3))
 
 
 def observe_warps(
