@@ -35,8 +35,7 @@ with tempfile.TemporaryDirectory() as scratch:
             result = cohortreg.register(folder / "T1.nii", **arguments)
             result.save(folder / kind, keep_pictures=True)
             axis.imshow(matplotlib.image.imread(folder / kind / "pictures/1-after.jpg"))
-            title = f"{kind.capitalize()}, with the status {result.status}: {result.reason}".removesuffix(
-                ": "
-            )
+            title = f"{kind.capitalize()}, with the status {result.status}"
+            title += f": {result.reason}" if result.reason else ""
             axis.set_title(textwrap.fill(title, 95), loc="left", fontsize=8)
             axis.set_axis_off()
