@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from cohortreg.networks.steps import CapturedStep, Step
 from cohortreg.networks.training import Trainer
-from cohortreg.solvers.deformable import Fields
+from cohortreg.solvers.fields import Fields
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 SHOWS = moved_by(rigid((4, -3, 6), (3, -4, 2)), bend_mm=2)

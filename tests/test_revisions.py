@@ -22,8 +22,8 @@ from cohortreg.methods.prior_mean import load_priors
 from cohortreg.stages.plan import REVISIONS
 
 RECORDED = {
-    ("joint", 2): [-2.216, 2.974, -2.173, -1.103, -1.878, -1.794, 7.341],
-    ("joint-labels", 1): [-2.213, 2.967, -2.17, -1.099, -1.886, -1.786, 7.341],
+    ("joint", 3): [-2.216, 2.974, -2.173, -1.103, -1.878, -1.794, 7.341],
+    ("joint-labels", 2): [-2.213, 2.967, -2.17, -1.099, -1.886, -1.786, 7.341],
     ("linear", 1): [-1.4, 0.574, -2.4, -0.459, -0.998, -0.908, 6.155],
     ("gmm-coregnet", 1): [
         5.218,

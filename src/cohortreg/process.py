@@ -23,6 +23,8 @@ def tuned() -> Iterator[None]:
     """Settings that cut the time spent outside the work itself."""
     # Huge pages spare torch most of the page faults of each new volume.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # Idle threads spin this long. At OpenMP's default, they starve the work on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Importing torch makes a million lasting objects, which the collector would scan many times.
     gc.set_threshold(500_000)
     try:

@@ -1,5 +1,6 @@
 """The methods' names, and the settings that each has of its own."""
 
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import Field
@@ -17,7 +18,12 @@ LEARNED: tuple[str, ...] = get_args(LearnedName)
 NETWORKS: tuple[str, ...] = get_args(NetworkName)
 TRAINED_ON_LABELS = ("gmm-coregnet", "x-coreg")
 WITH_MIXTURE = ("gmm-coregnet", "pyramid-net")
-NEED_EVERY_CONTRAST = ("gmm-coregnet", "voxelmorph", "x-coreg")
+NEED_EVERY_CONTRAST = U_NETS = ("gmm-coregnet", "voxelmorph", "x-coreg")
+
+
+def only_taught(networks: Sequence[str]) -> bool:
+    """Whether `joint` teaches them all, so that a few subjects at a coarse size will do."""
+    return set(networks) == {"pyramid-net"}
 
 
 class Syn(Strict):

@@ -11,10 +11,10 @@ from cohortreg.geometry.grid import map_points
 from cohortreg.geometry.jacobian import jacobian
 from cohortreg.geometry.nearest_linear import nearest_linear
 from cohortreg.geometry.transforms import Transform
-from cohortreg.solvers.agreement import Judge
+from cohortreg.solvers.agreement import FINE, Judge
 from cohortreg.solvers.group import Group
 from cohortreg.solvers.linear_stage import mirrored_pose, nearby_pose
-from cohortreg.solvers.scan import Scan, size_of
+from cohortreg.solvers.scan import Scan
 
 
 def rotation_degrees(linear: np.ndarray) -> float:
@@ -26,10 +26,10 @@ def rotation_degrees(linear: np.ndarray) -> float:
 
 def diagnose(reference: Scan, moving: Scan, transform: Transform) -> dict[str, float]:
     """Figures for one moving scan, over the anatomy that both scans show."""
-    judge = Judge(reference, moving, fineness=1.4)
+    judge = Judge(reference, moving, FINE)
     grid, linear = judge.grid, transform.linear
     deformation = transform.deformation(grid)
-    after = judge(linear, deformation.to(reference.device))
+    after = judge(linear, deformation)
     shared = after.shared.cpu()
     lengths = deformation.square().sum(0).sqrt()[shared] if shared.any() else torch.zeros(1)
     ratios = jacobian(deformation, grid) * float(np.linalg.det(linear))
@@ -50,7 +50,7 @@ def diagnose(reference: Scan, moving: Scan, transform: Transform) -> dict[str, f
         "deformation_max_mm": lengths.max(),
         "jacobian_min": ratios.min(),
         "jacobian_max": ratios.max(),
-        "anatomy_mm": size_of(grid),
+        "anatomy_mm": grid.mean_extent,
     }
     return {name: round(float(value), 4) for name, value in figures.items()}
 

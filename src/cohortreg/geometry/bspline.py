@@ -49,8 +49,13 @@ def basis_matrices(lattice: Grid, grid: Grid) -> list[np.ndarray]:
 
 def evaluate_on_grid(coefficients: Tensor, lattice: Grid, grid: Grid) -> Tensor:
     """(channels, *grid.shape), for a grid that shares the lattice's axes."""
-    matrices = [as_tensor(m, coefficients.device) for m in basis_matrices(lattice, grid)]
-    return along_axes(coefficients, matrices)
+    first, *others = basis_matrices(lattice, grid)
+    # A slab lies under only a few planes of control points.
+    used = np.flatnonzero(first.any(axis=0))
+    matrices = [
+        as_tensor(m, coefficients.device) for m in (first[:, used[0] : used[-1] + 1], *others)
+    ]
+    return along_axes(coefficients.narrow(-grid.dim, int(used[0]), matrices[0].shape[1]), matrices)
 
 
 def evaluate_at(coefficients: Tensor, indices: Tensor) -> Tensor:

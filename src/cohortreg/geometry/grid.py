@@ -66,6 +66,11 @@ class Grid:
         return self.spacing * self.shape
 
     @property
+    def mean_extent(self) -> float:
+        """One length for the field of view, in mm: about 180 around a head."""
+        return float(self.extent.prod() ** (1 / self.dim))
+
+    @property
     def centre(self) -> np.ndarray:
         return map_points(self.affine, (np.array(self.shape) - 1) / 2)
 

@@ -5,36 +5,41 @@ import torch
 from torch import Tensor
 
 from cohortreg.geometry import bspline
-from cohortreg.geometry.grid import Grid
+from cohortreg.geometry.grid import Grid, homogeneous
 from cohortreg.geometry.jacobian import determinant
 from cohortreg.geometry.sampling import grid_points, transform_points
 from cohortreg.geometry.separable import as_tensor
 from cohortreg.geometry.transforms import Dense, Linear, Spline, Transform
 
 NODES_PER_CONTROL = 3
-MOST_STEPS = 60
+PLAIN_STEPS, MOST_STEPS = 5, 65
 
 
 def invert_points(transform: Transform, targets: Tensor, tolerance: float) -> Tensor:
     """The (d, n) points that `transform` maps to `targets`, to within `tolerance` mm.
 
-    Newton's method, with a step that is halved wherever it fails. The usual fixed-point iteration
-    diverges wherever space is stretched to more than twice its length.
+    The usual fixed-point steps are cheap, but diverge wherever space is stretched to more than
+    twice its length. Newton's method solves what they leave, with a step that is halved if it fails.
     """
     dim, probe = len(targets), 50 * tolerance
     nudges = as_tensor(probe * np.eye(dim), "cpu")[:, :, None]
-    points = transform_points(np.linalg.inv(transform.linear), targets)
+    back = np.linalg.inv(transform.linear)
+    points = transform_points(back, targets)
     misses = transform(points) - targets
     reach = torch.ones_like(points[0])
-    for _ in range(MOST_STEPS):
+    for step in range(MOST_STEPS):
         unsolved = (misses.square().sum(0) > tolerance**2).nonzero()[:, 0]
         if not len(unsolved):
             break
         start, miss, target = points[:, unsolved], misses[:, unsolved], targets[:, unsolved]
-        slopes = (transform(start[:, None] + nudges) - (target + miss)[:, None]) / probe
-        columns = list(slopes.unbind(1))
-        cramer = [determinant([*columns[:a], miss, *columns[a + 1 :]]) for a in range(dim)]
-        trial = start - torch.stack(cramer) * (reach[unsolved] / determinant(columns))
+        if step < PLAIN_STEPS:
+            move = transform_points(homogeneous(back[:-1, :-1]), miss)
+        else:
+            slopes = (transform(start[:, None] + nudges) - (target + miss)[:, None]) / probe
+            columns = list(slopes.unbind(1))
+            cramer = [determinant([*columns[:a], miss, *columns[a + 1 :]]) for a in range(dim)]
+            move = torch.stack(cramer) / determinant(columns)
+        trial = start - move * reach[unsolved]
         trial_miss = transform(trial) - target
         better = trial_miss.square().sum(0) < miss.square().sum(0)
         points[:, unsolved] = torch.where(better, trial, start)

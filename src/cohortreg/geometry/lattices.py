@@ -12,10 +12,9 @@ MOST_CONTROLS = 12_000
 
 def finest_spacing(grid: Grid, spacing_mm: float | None = None) -> list[float]:
     """Along each axis; by default, about 16 mm for a head."""
-    size = float(grid.extent.prod() ** (1 / grid.dim))
     # The second keeps a wide, thin slab from getting a great many points.
     bounds = FEWEST_VOXELS_PER_CONTROL * min(grid.spacing), max(grid.extent) / (4 * CONTROLS_ACROSS)
-    spacing = spacing_mm or max(size / CONTROLS_ACROSS, *bounds)
+    spacing = spacing_mm or max(grid.mean_extent / CONTROLS_ACROSS, *bounds)
     return [round(float(step), 6) for step in grid.spacing.clip(spacing)]
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -58,6 +59,12 @@ def along_axes(values: Tensor, matrices: Sequence[Tensor]) -> Tensor:
     for axis in reversed(axes) if growing else axes:
         values = along_axis(values, matrices[axis], axis)
     return values
+
+
+@lru_cache(maxsize=64)
+def block_means(shape: tuple[int, ...], run: int, device: torch.device) -> list[Tensor]:
+    """For each axis, the matrix that averages each `run` voxels."""
+    return [as_tensor(np.eye(n // run).repeat(run, axis=1) / run, device) for n in shape]
 
 
 def gaussian_matrix(inputs: int, sigma: float, outputs: int | None = None) -> np.ndarray:

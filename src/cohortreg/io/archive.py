@@ -2,10 +2,11 @@
 
 import json
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,14 @@ from cohortreg.io.atomic import atomic_file
 
 FORMAT = 1
 DESCRIPTION = "description"
+
+Loaded = TypeVar("Loaded")
+
+
+def remembered(load: Callable[..., Loaded]) -> Callable[..., Loaded]:
+    """Keep what `load(path, ...)` gave for the next subject, unless the file has changed."""
+    cached = lru_cache(maxsize=2)(lambda _modified, *arguments: load(*arguments))
+    return lambda path, *others: cached(path.stat().st_mtime_ns, path.absolute(), *others)
 
 
 def write_archive(

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Sequence
 
-from cohortreg.config.methods import NEED_EVERY_CONTRAST, MethodName
+from cohortreg.config.methods import U_NETS, MethodName
 from cohortreg.config.runs import Settings
 from cohortreg.geometry.transforms import Transform
 from cohortreg.progress import Progress
@@ -15,6 +15,6 @@ Method = Callable[[Group, Settings, Progress], Sequence[Transform]]
 
 def get_method(name: MethodName) -> Method:
     """Imported on demand, since some bring large libraries."""
-    module = "network" if name in NEED_EVERY_CONTRAST else name.replace("-", "_")
+    module = "network" if name in U_NETS else name.replace("-", "_")
     method: Method = importlib.import_module(f"{__name__}.{module}").register
     return method

@@ -15,7 +15,7 @@ MOST_VOXELS = 2**20
 
 def register(group: Group, settings: Settings, progress: Progress) -> list[Spline]:
     linears = linear_stage(group, settings, progress)
-    grid = group.case.reference.canonical().grid
+    grid = group.case.reference.grid.canonical()
     spacing = grid.spacing.clip((grid.extent.prod() / MOST_VOXELS) ** (1 / grid.dim))
     stack = stack_case(group.case, linears, spacing)
     lattice, coefficients = align_pairs(stack, settings.ape, group.device, progress)

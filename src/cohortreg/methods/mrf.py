@@ -34,7 +34,7 @@ def label_each(
 
 
 def register(group: Group, settings: Settings, progress: Progress) -> list[Spline]:
-    own, grid = settings.mrf, group.case.reference.canonical().grid
+    own, grid = settings.mrf, group.case.reference.grid.canonical()
     spacing = finest_spacing(grid, own.spacing_mm)
     levels = lattices(grid, spacing, lattice_shapes(grid, spacing, own.levels))
     linears = linear_stage(group, settings, progress)

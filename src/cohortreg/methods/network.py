@@ -1,7 +1,6 @@
 """`gmm-coregnet`, `voxelmorph` and `x-coreg`: a linear stage, then a trained network."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +9,7 @@ import torch
 
 from cohortreg.config.runs import Settings
 from cohortreg.geometry.transforms import Dense
+from cohortreg.io.archive import remembered
 from cohortreg.io.model import read_model, read_weights
 from cohortreg.methods.linear import linear_stage
 from cohortreg.networks.batch import unit_range
@@ -21,17 +21,12 @@ from cohortreg.solvers.group import Group
 from cohortreg.solvers.stack import Stack, stack_case
 
 
-@lru_cache(maxsize=2)
-def _load(path: Path, modified: int, device: torch.device) -> Network:
+@remembered
+def load_network(path: Path, device: torch.device) -> Network:
     model = read_model(path)
     network = make_network(model.method, model.cohort, model.training)
     network.load_state_dict({k: torch.from_numpy(v) for k, v in read_weights(path).items()})
     return network.to(device).eval()
-
-
-def load_network(path: Path, device: torch.device) -> Network:
-    """Kept for the next subject, unless the file has changed."""
-    return _load(path.absolute(), path.stat().st_mtime_ns, device)
 
 
 @dataclass(frozen=True)

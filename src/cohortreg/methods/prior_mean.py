@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +15,7 @@ from cohortreg.geometry.inverse import invert
 from cohortreg.geometry.resample import resample
 from cohortreg.geometry.sampling import to_world
 from cohortreg.geometry.transforms import Spline
+from cohortreg.io.archive import remembered
 from cohortreg.io.prior_file import INTENSITY, PriorFile, read_prior_arrays, read_prior_file
 from cohortreg.methods.linear import linear_stage
 from cohortreg.mrf.prior import DeformationPrior
@@ -27,18 +27,13 @@ from cohortreg.solvers.group import Group
 Loaded = tuple[PriorFile, list[DeformationPrior], IntensityPrior | None]
 
 
-@lru_cache(maxsize=2)
-def _load(path: Path, modified: int) -> Loaded:
+@remembered
+def load_priors(path: Path) -> Loaded:
     described, parts = read_prior_file(path), read_prior_arrays(path)
     priors = [DeformationPrior.from_arrays(parts[str(n)]) for n in range(len(described.contrasts))]
     intensities: Mapping[str, np.ndarray] = parts.get(INTENSITY, {})
     tensors = {name: torch.from_numpy(values) for name, values in intensities.items()}
     return described, priors, IntensityPrior(**tensors) if tensors else None
-
-
-def load_priors(path: Path) -> Loaded:
-    """Kept for the next subject, unless the file has changed."""
-    return _load(path.absolute(), path.stat().st_mtime_ns)
 
 
 def mean_of(prior: DeformationPrior, lattice: Grid, voxels: Grid, linear: np.ndarray) -> Spline:
@@ -72,7 +67,7 @@ class Placed:
     def of(cls, group: Group, settings: Settings, progress: Progress) -> Self:
         assert settings.model is not None
         described, priors, intensities = load_priors(Path(settings.model))
-        grid, names = group.case.reference.canonical().grid, list(group.case.moving)
+        grid, names = group.case.reference.grid.canonical(), list(group.case.moving)
         lattices, chosen = described.frame.lattices(grid), described.choose(names)
         priors = [priors[number] for number in chosen]
         if described.holds_linear and settings.linear != "none":
@@ -87,6 +82,6 @@ class Placed:
 
 
 def register(group: Group, settings: Settings, progress: Progress) -> list[Spline]:
-    placed, voxels = Placed.of(group, settings, progress), group.case.reference.canonical().grid
+    placed, voxels = Placed.of(group, settings, progress), group.case.reference.grid.canonical()
     pairs = zip(placed.priors, placed.linears, strict=True)
     return [mean_of(prior, placed.lattices[-1], voxels, linear) for prior, linear in pairs]

@@ -28,7 +28,7 @@ def _spline(field: Tensor, grid: Grid, linear: np.ndarray, voxels: Grid) -> Spli
 
 
 def register(group: Group, settings: Settings, progress: Progress) -> list[Spline]:
-    stacked, voxels = Stacked.of(group, settings, progress), group.case.reference.canonical().grid
+    stacked, voxels = Stacked.of(group, settings, progress), group.case.reference.grid.canonical()
     progress("Deforming", 0, 1)
     valid = torch.zeros_like(stacked.images)
     valid[[0, *stacked.channels]] = stacked.stack.counted.float()

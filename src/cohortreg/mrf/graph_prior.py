@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -69,6 +70,10 @@ class GraphPrior:
         samples = _norms(relative), relative, fields[np.unique(centre_of)]
         return cls(centre_of, *(fit_mixtures(x, FLOOR * spacing) for x in samples))
 
+    @cached_property
+    def edges(self) -> np.ndarray:
+        return graph_of(self.centre_of)
+
     def costs(
         self, present: np.ndarray, moves: np.ndarray, as_vectors: bool
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -79,7 +84,7 @@ class GraphPrior:
             moves: (labels, d).
             as_vectors: judge the relative displacement, not its length, and anchor the centres.
         """
-        edges, count = graph_of(self.centre_of), len(moves)
+        edges, count = self.edges, len(moves)
         # Many pairs of labels differ by the same step.
         differences = (moves[:, None] - moves).reshape(count**2, -1).round(9)
         steps, step_of = map(torch.from_numpy, np.unique(differences, axis=0, return_inverse=True))

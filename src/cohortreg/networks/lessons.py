@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from cohortreg.geometry.bspline import basis_matrix
 from cohortreg.geometry.sampling import warp
-from cohortreg.geometry.separable import along_axes, as_tensor
+from cohortreg.geometry.separable import along_axes, as_tensor, block_means
 from cohortreg.networks.batch import Answer, Batch, Cutter, Example, warp_moving
 
 ANSWER_STRIDE, TARGET_STRIDE = 4, 2
@@ -93,11 +94,9 @@ class LessonCutter(Cutter):
         valid = counted.repeat(len(images), *[1] * dim)
         right = self._spline(answer.coefficients, corner / ANSWER_STRIDE, ANSWER_STRIDE)
 
-        def coarse(values: Tensor) -> Tensor:
-            means = [torch.eye(n // TARGET_STRIDE, device=self.device) for n in self.shape]
-            means = [m.repeat_interleave(TARGET_STRIDE, 1) / TARGET_STRIDE for m in means]
-            return along_axes(values, means)
-
+        coarse = partial(
+            along_axes, matrices=block_means(tuple(self.shape), TARGET_STRIDE, self.device)
+        )
         target = known = coarse(right)
         if rng.random() > AS_SCANNED:
             size = max(answer.size, 0.5) * rng.uniform(0.2, 1.6)

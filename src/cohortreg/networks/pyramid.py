@@ -18,7 +18,7 @@ from torch.nn import functional
 from cohortreg.cohort import Cohort
 from cohortreg.config.learning import PATCH_MULTIPLE, Training
 from cohortreg.geometry.modes import conjugate_gradient, cosines_at
-from cohortreg.geometry.separable import along_axes, as_tensor
+from cohortreg.geometry.separable import along_axes, as_tensor, block_means
 from cohortreg.networks.batch import Batch, warp_moving
 from cohortreg.networks.gmm_coregnet import WithMixture
 from cohortreg.networks.lessons import TARGET_STRIDE, Lesson, inside
@@ -57,11 +57,6 @@ def _squared_frequency(
         for n, step in zip(spans, spacing, strict=True)
     ]
     return as_tensor(sum(k**2 for k in np.meshgrid(*along, indexing="ij")), device)
-
-
-@lru_cache(maxsize=64)
-def _averages(shape: tuple[int, ...], run: int, device: torch.device) -> list[Tensor]:
-    return [as_tensor(np.eye(n // run).repeat(run, axis=1) / run, device) for n in shape]
 
 
 def smooth_solution(
@@ -154,7 +149,7 @@ class PyramidNet(WithMixture):
     def _evidence(self, warped: Tensor, turn: int) -> tuple[Tensor, Tensor]:
         """Gradient and curvature, by cell, of the features' weighted spread around their mean."""
         shape, run = warped.shape[3:], max(CELL >> ROUNDS[turn], 1)
-        averages = _averages(shape, run, warped.device)
+        averages = block_means(shape, run, warped.device)
 
         def by_cell(values: Tensor) -> Tensor:
             return (along_axes(values, averages) if run > 1 else values).flatten(-self.dim)
@@ -185,7 +180,7 @@ class PyramidNet(WithMixture):
         pyramid = []
         for level, outputs in enumerate(zip(*encoded, strict=True)):
             features, logits = torch.stack(outputs, 1).split([FEATURES, 1], dim=2)
-            shown = along_axes(valid, _averages(shape, 2**level, device)) if level else valid
+            shown = along_axes(valid, block_means(shape, 2**level, device)) if level else valid
             pyramid.append(torch.cat([features, logits.sigmoid() * shown[:, :, None]], 2))
         precision = self._precision(shape)
         modes = images.new_zeros(len(images), self.contrasts - 1, self.dim, *precision.shape)

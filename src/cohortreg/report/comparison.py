@@ -1,7 +1,7 @@
 """The tables of one data set, all from its rows of the long-form metrics."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -35,6 +35,18 @@ def interval(values: pd.Series, digits: int, name: str, ends: str = "") -> Row:
     found = estimate(values)
     numbers = {name: found.mean, f"{ends}low": found.low, f"{ends}high": found.high}
     return {column: fixed(number, digits) for column, number in numbers.items()}
+
+
+def paired_table(title: str, differences: Sequence[tuple[Row, pd.Series]]) -> Table:
+    """Each row, with the mean and the significance of its differences."""
+    p_values = [signed_rank(gap) for _, gap in differences]
+    rows = [
+        row
+        | {"Cases": len(gap), **interval(gap, 3, "Difference")}
+        | {"p": float(f"{p:.2g}"), "p, Holm": float(f"{corrected:.2g}")}
+        for (row, gap), p, corrected in zip(differences, p_values, holm(p_values), strict=True)
+    ]
+    return Table(f"{title}: {PAIRED}", rows)
 
 
 @dataclass(frozen=True)
@@ -151,14 +163,7 @@ class Comparison(Measured):
             if method not in standards[: number + 1]
         ]
         found = [difference for pair in pairs for difference in self._differences(*pair)]
-        p_values = [signed_rank(gap) for _, gap in found]
-        rows = [
-            row
-            | {"Cases": len(gap), **interval(gap, 3, "Difference")}
-            | {"p": float(f"{p:.2g}"), "p, Holm": float(f"{corrected:.2g}")}
-            for (row, gap), p, corrected in zip(found, p_values, holm(p_values), strict=True)
-        ]
-        return Table(f"{self.title}: {PAIRED}", rows)
+        return paired_table(self.title, found)
 
     def tables(self) -> dict[str, Table]:
         ablated = [method for method in self.methods if is_ablation(method)]

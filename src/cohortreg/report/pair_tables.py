@@ -1,10 +1,10 @@
 """The tables of one data set of Glocker et al. 2009, all from its rows of the long-form metrics."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cohortreg.evaluation.statistics import holm, signed_rank
-from cohortreg.report.comparison import PAIRED, Measured, Row, fixed, interval
+from cohortreg.report.comparison import Measured, Row, fixed, interval, paired_table
 from cohortreg.report.table import Table
 
 HEADINGS = {
@@ -58,22 +58,16 @@ class PairComparison(Measured):
             yield from ((method, rival) for rival in rivals if rival in self.methods)
 
     def paired(self) -> Table:
-        found = [
-            (method, rival, metric, self.values(method, metric), self.values(rival, metric))
-            for method, rival in self._rivalries()
-            for metric in self.scored[:-1]
-        ]
-        p_values = [signed_rank(own - other) for *_, own, other in found]
-        rows = [
-            {"Method": method, "Minus": rival, "Metric": metric}
-            | interval(own - other, 3, "Difference")
-            | {"Ratio": fixed(own.mean() / other.mean(), 3), "Lower in": int((own < other).sum())}
-            | {"Cases": len(own), "p": float(f"{p:.2g}"), "p, Holm": float(f"{corrected:.2g}")}
-            for (method, rival, metric, own, other), p, corrected in zip(
-                found, p_values, holm(p_values), strict=True
-            )
-        ]
-        return Table(f"{self.title}: {PAIRED}", rows)
+        found = []
+        for (method, rival), metric in itertools.product(self._rivalries(), self.scored[:-1]):
+            own, other = self.values(method, metric), self.values(rival, metric)
+            row: Row = {"Method": method, "Minus": rival, "Metric": metric}
+            row |= {
+                "Ratio": fixed(own.mean() / other.mean(), 3),
+                "Lower in": int((own < other).sum()),
+            }
+            found.append((row, own - other))
+        return paired_table(self.title, found)
 
     def tables(self) -> dict[str, Table]:
         return {"accuracy": self.accuracy(), "paired": self.paired()}

@@ -12,11 +12,13 @@ from cohortreg.geometry.sampling import grid_points
 from cohortreg.geometry.separable import blur
 from cohortreg.similarity.edges import edge_agreement
 from cohortreg.solvers.patches import Probe
-from cohortreg.solvers.scan import FOREGROUND, Scan, size_of
+from cohortreg.solvers.scan import FOREGROUND, Scan
 
 VOXELS_ACROSS = {2: 96, 3: 48}
 # In the judge's voxels: structure broader than this is left out of the detail.
 BROAD = {2: 2.5, 3: 1.3}
+# The fineness at which deformations are judged; poses need less.
+FINE = 1.4
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Judge:
     """Scores transforms of one moving scan."""
 
     def __init__(self, reference: Scan, moving: Scan, fineness: float = 1.0) -> None:
-        spacing = size_of(reference.anatomy()) / VOXELS_ACROSS[reference.grid.dim] / fineness
+        spacing = reference.anatomy().mean_extent / VOXELS_ACROSS[reference.grid.dim] / fineness
         # Detail that one of the scans is too coarse to hold cannot count against it.
         spacing = max(spacing, *(scan.grid.spacing.min() for scan in (reference, moving)))
         views = _VIEWS.setdefault(reference, {})
@@ -95,7 +97,7 @@ class Judge:
     def __call__(self, linear: np.ndarray, deformation: Tensor | None = None) -> Agreement:
         """Score `x -> linear(x + deformation)`, with a (d, *grid.shape) deformation."""
         view = self._view
-        points = view.points if deformation is None else view.points + deformation
+        points = view.points if deformation is None else view.points + deformation.to(view.points)
         _, slopes, weights = self._moving.sample_grid(points, linear)
         weights = weights * view.weights
         return Agreement(

@@ -8,9 +8,10 @@ from torch import Tensor
 from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.separable import along_axes
 from cohortreg.similarity.samples import Evidence
-from cohortreg.solvers.deformable import DAMPING, LONGEST_STEP, Fields, surprises
+from cohortreg.solvers.fields import DAMPING, LONGEST_STEP, Fields, surprises
 from cohortreg.solvers.levels import Level
 from cohortreg.solvers.patches import Patches
+from cohortreg.solvers.spectrum import GENTLE
 
 # A patch that pulls this many times as hard as the others, in variance, counts half.
 OUTLIER = 9.0
@@ -31,7 +32,7 @@ class GuidedFields(Fields):
     ) -> None:
         """For each moving scan, RAS coefficients: (d, *lattice.shape), and (rank, d, ...)."""
         amplitude = max(remainder / lattice.spacing.min(), LEAST_REMAINDER)
-        super().__init__(lattice, len(means), device, amplitude)
+        super().__init__(lattice, len(means), device, GENTLE._replace(amplitude=amplitude))
         self._components = [self.as_modes(own) for own in components]
         self._weights = [torch.zeros(len(own), device=device) for own in components]
         self._expected = self.as_modes(torch.stack([*means]))

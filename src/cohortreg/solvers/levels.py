@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from cohortreg.geometry.grid import Grid
-from cohortreg.solvers.scan import size_of
 
 CONTROLS_ACROSS = 15
 FEWEST_VOXELS_PER_CONTROL = 6
@@ -28,6 +27,7 @@ class Level:
         distrust: the evidence is divided by this, as neighbouring patches share their errors.
         mixture: the weight of the labels' term, if there are any. They are coarser than
             intensities, so across a head more of it adds error.
+        sparse: the evidence lies in a few patches, which cannot support a rough field.
     """
 
     spacing: float
@@ -38,6 +38,7 @@ class Level:
     distrust: float = 1.0
     mixture: float = 0.04
     difference_term: bool = False
+    sparse: bool = False
 
     @property
     def reach(self) -> float:
@@ -47,7 +48,7 @@ class Level:
 
 def linear_levels(region: Grid) -> tuple[Level, Level, Level]:
     """Coarse, middle and fine; for a head, samples at 8, 4 and 2 mm."""
-    size = size_of(region)
+    size = region.mean_extent
     unit = size / (48 if region.dim == 3 else 96)
     return (
         Level(2 * unit, size / 48, steps=15, local_term=False),
@@ -58,7 +59,7 @@ def linear_levels(region: Grid) -> tuple[Level, Level, Level]:
 
 def deformable_levels(region: Grid) -> tuple[Grid, list[Level]]:
     """The control lattice and the levels; for a 1 mm head, 12 mm, and samples at 10 to 2 mm."""
-    size, voxel = size_of(region), region.spacing.min()
+    size, voxel = region.mean_extent, region.spacing.min()
     control = max(size / CONTROLS_ACROSS, FEWEST_VOXELS_PER_CONTROL * voxel)
     finest = max(size / SAMPLES_ACROSS[region.dim], voxel)
     if region.dim == 3:
@@ -81,7 +82,7 @@ def deformable_levels(region: Grid) -> tuple[Grid, list[Level]]:
 def difference_levels(region: Grid, lattice: Grid) -> list[Level]:
     """For scans of one contrast, however noisy: every level looks at all the finest samples."""
     control = float(lattice.spacing.min())
-    finest = max(size_of(region) / SAMPLES_ACROSS[region.dim], region.spacing.min())
+    finest = max(region.mean_extent / SAMPLES_ACROSS[region.dim], region.spacing.min())
     return [
         Level(finest, blur, steps, global_term=False, local_term=False, difference_term=True)
         for blur, steps in ((control / 3, 3), (control / 6, 3), (0.9 * finest, 4))
@@ -107,5 +108,6 @@ def for_spread(levels: list[Level], spread: float) -> list[Level]:
             distrust=finest.distrust * 3**sparsity,
             global_term=sparsity > 0.5,
             mixture=max(finest.mixture, 0.3 * sparsity),
+            sparse=True,
         ),
     ]

@@ -10,7 +10,6 @@ from cohortreg.geometry.grid import Grid, homogeneous
 from cohortreg.geometry.separable import as_tensor
 from cohortreg.solvers.levels import Level
 from cohortreg.solvers.patches import Patches, Probe
-from cohortreg.solvers.scan import size_of
 
 # The curvature is only a guess, too high far from the optimum and too low at it. Each step is
 # stretched within these bounds by how the last one fared.
@@ -50,7 +49,7 @@ def refine_linear(
     if not len(patches.active):
         return linears
     # In units of the region's radius, every parameter moves the anatomy about equally far.
-    radius = size_of(region) / 3
+    radius = region.mean_extent / 3
     to_world = homogeneous(radius * np.eye(dim), region.centre)
     centres = (patches.centres.T - as_tensor(region.centre, patches.centres.device)) / radius
     centres = torch.nn.functional.pad(centres, (0, 1), value=1.0)

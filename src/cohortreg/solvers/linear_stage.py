@@ -12,7 +12,10 @@ from cohortreg.solvers.scan import Scan, shared_region
 from cohortreg.solvers.search import propose_poses
 
 # Ranges of rotation in degrees, each with the certainty that spares it. Wrong poses reach 0.22.
-SEARCHES = ((0, 46), 0.26), ((46, 80), 0.2)
+FAIR_CERTAINTY = 0.2
+SEARCHES = ((0, 46), 0.26), ((46, 80), FAIR_CERTAINTY)
+# A fair certainty spares both where the broad edges meet too. Wrong poses reach a merit of 0.64.
+HIGH_MERIT = 0.7
 POSES = 8
 # A pose further from the header must win by this factor: along a limb or a spine, many fit.
 RIVAL_MARGIN = 1.2
@@ -32,7 +35,8 @@ def find_pose(reference: Scan, moving: Scan) -> np.ndarray:
     (best,) = refined([header])
     agreement = judge(best)
     for degrees, convincing in SEARCHES:
-        if agreement.certainty > convincing:
+        fair = agreement.certainty > FAIR_CERTAINTY
+        if agreement.certainty > convincing or (fair and agreement.merit > HIGH_MERIT):
             break
         rivals = refined(propose_poses(reference, moving, degrees, POSES))
         rival, score = max(((pose, judge(pose)) for pose in rivals), key=lambda pair: pair[1].merit)

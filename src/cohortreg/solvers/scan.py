@@ -16,6 +16,8 @@ from cohortreg.geometry.separable import NARROWEST_GAUSSIAN, blur
 # Normalised intensity above which a voxel is anatomy, not air.
 FOREGROUND = 0.06
 SURVEY_VOXELS = 100_000
+# Resampling leaves air full of denormal numbers, which many processors multiply very slowly.
+AIR = 2.0**-30
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Scan:
             values.nan_to_num_(0, 0, 0)
         values.div_(one - zero)
         if window is None:
-            values.clamp_(0, 1)
+            values.clamp_(AIR, 1)
         self._layers = [Layer(values, valid, self.grid, self.grid.spacing**2 / 12)]
         self._anatomy: Grid | None = None
 
@@ -109,7 +111,7 @@ class Scan:
         if full.valid is not None:
             found &= full.valid[strides] > 0
         if not found.any():
-            step[:], found = 1, (full.values if full.valid is None else full.valid) > 0
+            step[:], found = 1, (full.values if full.valid is None else full.valid) > AIR
         indices = found.nonzero().cpu().numpy() * step
         first, last = indices.min(0), indices.max(0)
         margin = step + 0.02 * (last - first)
@@ -157,8 +159,3 @@ def shared_region(region: Grid, moving: Sequence[Scan], linears: Sequence[np.nda
         ]
     )
     return box(region, corners.min(0) - 2, corners.max(0) + 2)
-
-
-def size_of(region: Grid) -> float:
-    """One length for a region, in mm: about 180 for a head."""
-    return float(region.extent.prod() ** (1 / region.dim))

@@ -15,7 +15,7 @@ from cohortreg.geometry.sampling import grid_points
 from cohortreg.similarity.edges import edge_features
 from cohortreg.solvers.linear import cayley, generators
 from cohortreg.solvers.patches import Probe
-from cohortreg.solvers.scan import Scan, size_of
+from cohortreg.solvers.scan import Scan
 
 TURN_STEP = {2: np.radians(6), 3: np.radians(17)}
 VOXELS_ACROSS = {2: 48, 3: 22}
@@ -49,7 +49,7 @@ def propose_poses(
     """Up to `count` distinct rigid transforms that turn within `degrees`, the best first."""
     regions = reference.anatomy(), moving.anatomy()
     dim = regions[0].dim
-    smaller, larger = sorted(size_of(region) for region in regions)
+    smaller, larger = sorted(region.mean_extent for region in regions)
     longest = max(region.extent.max() for region in regions)
     spacing = max(smaller, larger / 2, longest / 3) / VOXELS_ACROSS[dim]
     variance = np.full(dim, (0.5 * spacing) ** 2)

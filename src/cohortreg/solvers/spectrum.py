@@ -5,6 +5,8 @@ its wavelength. Those variances are re-estimated from the fit by MacKay's eviden
 aligned scans they collapse and nothing moves; under a rough deformation the short waves open up.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,11 +14,19 @@ from torch import Tensor
 from cohortreg.geometry.grid import Grid
 from cohortreg.geometry.separable import as_tensor, blur
 
+
+class Matern(NamedTuple):
+    """A smooth random field; both lengths are in control spacings."""
+
+    amplitude: float
+    length: float
+
+
 BANDS = 14
-# The first guess is a Matérn field; lengths are in control spacings.
-START_AMPLITUDE, START_LENGTH = 0.35, 2.5
+# First guesses: for most scans, and for those that turn out to be strongly deformed.
+GENTLE, ROUGH = Matern(0.35, 2.5), Matern(1.0, 1.5)
 # Broad motion is never ruled out, so that the linear stage's last error can be undone.
-FLOOR_AMPLITUDE, FLOOR_LENGTH = 0.008, 16.0
+FLOOR = Matern(0.008, 16.0)
 LEARNING_RATE = 0.7
 QUANTILES = 12
 
@@ -28,7 +38,7 @@ class Spectrum:
         variance: (moving, 1, *lattice.shape).
     """
 
-    def __init__(self, lattice: Grid, moving: int, device: torch.device, amplitude: float) -> None:
+    def __init__(self, lattice: Grid, moving: int, device: torch.device, guess: Matern) -> None:
         self._lattice = lattice
         unit = lattice.spacing.min()
         fractions = np.meshgrid(*(np.arange(n) / n for n in lattice.shape), indexing="ij")
@@ -47,8 +57,8 @@ class Spectrum:
             ]
             return (amplitude * unit) ** 2 * power[0] / power[1].sum()
 
-        self._floor = as_tensor(matern(frequency, FLOOR_AMPLITUDE, FLOOR_LENGTH), device)
-        start = np.log(matern(bands, amplitude, START_LENGTH))
+        self._floor = as_tensor(matern(frequency, *FLOOR), device)
+        start = np.log(matern(bands, *guess))
         self._log_bands = as_tensor(np.tile(start, (moving, 1)), device)
         self._spread_over_modes()
 

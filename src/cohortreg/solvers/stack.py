@@ -57,7 +57,7 @@ def intensity_scale(image: Image) -> tuple[float, float, float]:
 
 def working_grid(reference: Image, spacing: ArrayLike) -> Grid:
     """The reference's field of view on canonical axes; its own voxels, if they are about right."""
-    grid = reference.canonical().grid
+    grid = reference.grid.canonical()
     return grid.covering(np.where(np.isclose(grid.spacing, spacing, 0.02), grid.spacing, spacing))
 
 

@@ -1,7 +1,6 @@
 """Learn a deformation prior, from warp files or from registrations made here."""
 
 import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +28,7 @@ from cohortreg.progress import Progress, silent
 from cohortreg.similarity.mixture import IntensityPrior
 from cohortreg.solvers.group import Group
 from cohortreg.solvers.patches import Probe
-from cohortreg.solvers.scan import Structures, size_of
+from cohortreg.solvers.scan import Structures
 from cohortreg.stages.align import choose_device, flatten_case
 from cohortreg.stages.inputs import read_inputs, solved_grid
 from cohortreg.stages.register import versions
@@ -60,8 +59,8 @@ class Observed:
     """
 
     frame: Frame
-    holds_linear: bool = False
-    fields: dict[str, list[list[Tensor]]] = field(default_factory=lambda: defaultdict(list))
+    holds_linear: bool
+    fields: dict[str, list[list[Tensor]]]
     intensities: dict[int, IntensityPrior] = field(default_factory=dict)
 
 
@@ -101,7 +100,7 @@ def observe_warps(
 def _intensities(group: Group, transforms: Sequence[Transform]) -> dict[int, IntensityPrior]:
     assert group.case.labels is not None
     region = group.scans[0].anatomy()
-    grid = region.covering(region.spacing.clip(size_of(region) / INTENSITY_SAMPLES_ACROSS))
+    grid = region.covering(region.spacing.clip(region.mean_extent / INTENSITY_SAMPLES_ACROSS))
     points, same = grid_points(grid).flatten(2), np.eye(grid.dim + 1)
     places = [points, *(transform(points) for transform in transforms)]
     probes = (Probe(scan.blurred(np.zeros(grid.dim), 0), slopes=False) for scan in group.scans)
@@ -124,12 +123,12 @@ def observe_registrations(
 ) -> Observed:
     inputs = open_subjects(subjects, contrasts)
     grids = {x.reference.source: solved_grid(x.reference.grid) for x in inputs.values()}
-    observed = Observed(Frame.of(grids, learning.spacing_mm, learning.levels))
-    observed.fields = {contrast: [] for contrast in contrasts[1:]}
+    frame = Frame.of(grids, learning.spacing_mm, learning.levels)
+    observed = Observed(frame, holds_linear=False, fields={name: [] for name in contrasts[1:]})
     for done, subject in enumerate(subjects, start=1):
         case, _ = read_inputs(inputs[subject.id], settings.threads or 1)
         case = flatten_case(case)[0] if 1 in case.reference.grid.shape else case
-        group, grid = Group(case, choose_device(settings.device)), case.reference.canonical().grid
+        group, grid = Group(case, choose_device(settings.device)), case.reference.grid.canonical()
         transforms = get_method(learning.teacher)(group, settings, silent)
         present = (contrast for contrast in contrasts[1:] if contrast in subject.files)
         for contrast, transform in zip(present, transforms, strict=True):

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from cohortreg import layout
-from cohortreg.config.methods import LEARNED, NEED_EVERY_CONTRAST, NETWORKS, PRIORS, own_key
+from cohortreg.config.methods import (
+    LEARNED,
+    NEED_EVERY_CONTRAST,
+    NETWORKS,
+    PRIORS,
+    only_taught,
+    own_key,
+)
 from cohortreg.config.runs import Study
 from cohortreg.errors import InputError, raise_together
 from cohortreg.io.sheet import Sheet, Subject, read_sheet
@@ -26,8 +33,8 @@ TWO_FILE_FORMATS = (".hdr", ".img", ".mhd", ".nhdr")
 # Raise a number whenever those results change, so that no study keeps the old ones.
 # tests/test_revisions.py fails until that is done.
 REVISIONS = {
-    "joint": 2,
-    "joint-labels": 1,
+    "joint": 3,
+    "joint-labels": 2,
     "linear": 1,
     "gmm-coregnet": 1,
     "pyramid-net": 1,
@@ -204,7 +211,7 @@ class Plan:
         """The config, less all that the examples do not depend on."""
         study = self.study.model_dump(include={"sheet", "reference", "linear"})
         training = self.study.training.model_dump(include={"spacing_mm", "seed"})
-        alone = {"methods": self.networks} if self.networks == ["pyramid-net"] else {}
+        alone = {"methods": self.networks} if only_taught(self.networks) else {}
         training |= self.study.training.model_dump(include={"taught_subjects"} if alone else set())
         return json.dumps(study | alone | {"training": training})
 

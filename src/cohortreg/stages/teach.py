@@ -78,12 +78,13 @@ def teach(
     """So many of the examples at most, each with its answer; and the seconds that `joint` took."""
     counts = taught_counts(subjects)
     training, validation = (
-        OnDisk(stored.folder, stored.names[:count], answered=True)
+        OnDisk(stored.folder, stored.names[:count])
         for stored, count in zip((examples.training, examples.validation), counts, strict=True)
     )
-    jobs = [(replace(s, answered=False), n) for s in (training, validation) for n in range(len(s))]
+    jobs = [(stored, n) for stored in (training, validation) for n in range(len(stored))]
     seconds = 0.0
     for done, job in enumerate(jobs, start=1):
         seconds += _taught(*job, examples.cohort.spacing_mm, device)
         progress("Aligning with joint", done, len(jobs))
+    training, validation = (replace(stored, answered=True) for stored in (training, validation))
     return replace(examples, training=training, validation=validation), seconds

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from cohortreg.config.methods import only_taught
 from cohortreg.errors import InputError, raise_together
 from cohortreg.io.sheet import Subject
 from cohortreg.stages.inputs import Inputs, check_working_size, in_plane_spacing, open_inputs
@@ -35,7 +36,7 @@ def open_training_set(
     if 0 < len(flat) < len(inputs):
         raise InputError(f"subject {flat[0]} is 2D and others are 3D; a network learns one kind")
     median = np.median([spacings[subject.id] for subject in chosen.training], axis=0)
-    if list(methods) == ["pyramid-net"]:
+    if only_taught(methods):
         voxels = np.median([inputs[subject.id].reference.grid.size for subject in chosen.training])
         median = median.clip((median.prod() * voxels / PYRAMID_VOXELS) ** (1 / len(median)))
     spacing = [spacing_mm or round(float(step), 4) for step in median]

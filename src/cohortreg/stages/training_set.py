@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from cohortreg.config.methods import NEED_EVERY_CONTRAST, TRAINED_ON_LABELS
+from cohortreg.config.methods import NEED_EVERY_CONTRAST, TRAINED_ON_LABELS, only_taught
 from cohortreg.errors import InputError, raise_together
 from cohortreg.io.sheet import Subject
 
@@ -57,7 +57,7 @@ class TrainingSet:
 
     def needed_by(self, methods: Sequence[str], taught_subjects: int) -> "TrainingSet":
         """Only those that `joint` is to align, if `pyramid-net` is the only network."""
-        if list(methods) != ["pyramid-net"]:
+        if not only_taught(methods):
             return self
         training, validation = taught_counts(taught_subjects)
         return TrainingSet(self.contrasts, self.training[:training], self.validation[:validation])

@@ -32,7 +32,6 @@ class Source(Strict):
 
     # By label id; a user's labels go by their numbers.
     structures: ClassVar[tuple[str, ...]] = ()
-    nature: ClassVar[str] = "simulated"
 
     training: dict[str, Any] = {}
     rows: dict[Name, Row] = Field(min_length=1)
@@ -44,7 +43,7 @@ class Source(Strict):
         return True
 
     def described(self) -> str:
-        return self.nature
+        return "simulated"
 
     def structure(self, label: int) -> str:
         return self.structures[label] if self.structures else str(label)
@@ -90,10 +89,12 @@ class Source(Strict):
 
 class BrainWeb(Source):
     structures = "Background", "CSF", "GM", "WM"
-    nature = "simulated, one anatomy"
 
     source: Literal["brainweb"]
     cases: Sizes = Field([252, 36, 72], min_length=3, max_length=3)
+
+    def described(self) -> str:
+        return "simulated, one anatomy"
 
 
 class Carotid(Source):
@@ -107,9 +108,10 @@ class Carotid(Source):
 
 
 class CarotidClinical(Carotid):
-    nature = "simulated, in place of clinical scans"
-
     source: Literal["carotid-clinical"]  # type: ignore[assignment]
+
+    def described(self) -> str:
+        return "simulated, in place of clinical scans"
 
 
 class OwnSheet(Source):

@@ -84,6 +84,5 @@ def segment(job: dict[str, Any], sheet_file: Path, rest: Path, test: Path, outpu
         ]
     figures = {"steps": trainer.step, "undertrained": int(undertrained(trainer.history))}
     rows += [(TRAINING, "all", f"segmentation_{name}", value) for name, value in figures.items()]
-    write_json(folder / "history.json", trainer.history)
     write_json(output, rows)
     shutil.rmtree(work)
