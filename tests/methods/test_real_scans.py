@@ -2,6 +2,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 from phantoms import error_mm, rigid, with_values
+from scipy import ndimage
 
 
 def test_an_epi_ends_in_the_same_place_wherever_its_header_puts_it(data, register):
@@ -58,3 +59,22 @@ def test_a_stripped_brain_is_not_pulled_out_to_the_scalp(data, register):
     brain = labels.get_fdata() > 0
     result = register(t1, with_values(t2, t2.get_fdata() * brain))
     assert error_mm(result, points=nib.affines.apply_affine(t1.affine, np.argwhere(brain))) < 0.5
+
+
+def test_a_rough_deformation_of_9_mm_gets_a_second_try(data, register, monkeypatch):
+    t1, t2 = (nib.load(data / f"brainweb/{n}.nii.gz").get_fdata()[..., 80] for n in ("t1", "t2"))
+    noise = np.random.default_rng(0).normal(size=(2, *t1.shape))
+    field = ndimage.gaussian_filter(noise, (0, 16, 16), mode="wrap")
+    field *= 9 / np.linalg.norm(field, axis=0).mean()
+    bent = ndimage.map_coordinates(t2, np.indices(t2.shape) + field)
+    scans = [nib.Nifti1Image(values, np.eye(4)) for values in (t1, bent)]
+    head = np.argwhere(t1 > t1.mean())[::20]
+
+    def error():
+        matched = register(*scans, linear="none").apply_points(head, inverse=True)
+        shifts = np.transpose([ndimage.map_coordinates(axis, matched.T, order=1) for axis in field])
+        return np.linalg.norm(matched + shifts - head, axis=1).mean()
+
+    found = error()
+    monkeypatch.setattr("cohortreg.solvers.deformable.STRONG_DEFORMATION", np.inf)
+    assert found < 0.7 * error()
