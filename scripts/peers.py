@@ -59,7 +59,13 @@ def elastix_groupwise(reference: Path, moving: list[Path], settings: dict):
     stack = itk.image_from_array(scans, ttype=itk.Image[itk.F, scans.ndim])
     stack.SetSpacing([*grid.GetSpacing(), 1])
     shrink = [factor for level in (4, 2, 1) for factor in (*[level] * grid.GetDimension(), 0)]
-    own = {"Metric": "PCAMetric2", "ImagePyramidSchedule": shrink}
+    own = {
+        "Metric": "PCAMetric2",
+        "ImagePyramidSchedule": shrink,
+        "MovingImageDerivativeScales": [*[1] * grid.GetDimension(), 0],
+        "BSplineInterpolationOrder": 1,
+        "SubtractMean": "true",
+    }
     fields = run_elastix(stack, stack, "groupwise", own | settings)[..., :-1]
     direction = np.reshape(grid.GetDirection(), (grid.GetDimension(), -1))
     to_reference, *to_moving = (as_warp(field @ direction.T, grid) for field in fields)

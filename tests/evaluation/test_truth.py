@@ -54,3 +54,10 @@ def test_surface_distance_agrees_with_simpleitks_distance_maps():
     expected = np.concatenate([distances[0][rims[1]], distances[1][rims[0]]]).mean()
     found = mean_surface_distance(masks, Grid((40, 30), np.diag([0.5, 2.0, 1.0])))
     assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_folds_are_counted_once_in_a_volume_of_many_slabs():
+    grid = Grid((257, 256, 5), np.eye(4))
+    truth = Truth(LabelMap(np.ones(grid.shape, np.uint8), grid), {"T2": Linear(np.eye(4))})
+    rows = score({"T2": Linear(np.diag([-1.0, 1, 1, 1]))}, truth)
+    assert ("all", "folded_voxels", 256 * 255 * 4) in rows

@@ -112,3 +112,14 @@ def test_a_dense_field_continues_linearly_past_its_grid():
     dense = Dense(grid, Linear(matrix).displacement(grid), matrix)
     far = 200 * random_tensor(0, 3, 20)
     np.testing.assert_allclose(dense(far).T, map_points(matrix, far.T), atol=1e-3)
+
+
+@pytest.mark.parametrize("start", [(0, 0, 0), (2, 1, 3), (2.5, 1, 3), (-1, 0, 0), (4, 4, 6)])
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_block_of_a_dense_field_is_what_its_points_give(start, backward):
+    grid = Grid((7, 8, 9), rigid((10, 20, 30), (1, 2, 3)) @ np.diag([1, 2, 3, 1]))
+    vectors = torch.randn(3, *grid.shape, generator=torch.Generator().manual_seed(0))
+    dense, block = Dense(grid, vectors, np.eye(4)), grid.subgrid(start, 1, (4, 4, 4))
+    block = block.reversed() if backward else block
+    points = grid_points(block)
+    torch.testing.assert_close(dense.displacement(block), dense(points) - points, atol=1e-4, rtol=0)

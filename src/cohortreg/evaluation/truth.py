@@ -11,7 +11,8 @@ from scipy.spatial import KDTree
 from cohortreg.data.simulated import Truth
 from cohortreg.geometry.grid import Grid, map_points
 from cohortreg.geometry.jacobian import jacobian
-from cohortreg.geometry.sampling import grid_points, nearest, transform_points
+from cohortreg.geometry.resample import resample
+from cohortreg.geometry.sampling import grid_points
 from cohortreg.geometry.transforms import Transform
 
 Score = tuple[str, str, float]
@@ -20,8 +21,9 @@ Score = tuple[str, str, float]
 
 def mean_dice(masks: list[np.ndarray], grid: Grid) -> float:
     """In percent, over the pairs that are not both empty."""
-    pairs = [(a, b) for a, b in itertools.combinations(masks, 2) if a.any() or b.any()]
-    return float(np.mean([200 * (a & b).sum() / (a.sum() + b.sum()) for a, b in pairs]))
+    count = np.count_nonzero
+    pairs = [(count(a & b), count(a) + count(b)) for a, b in itertools.combinations(masks, 2)]
+    return float(np.mean([200 * shared / total for shared, total in pairs if total]))
 
 
 def mean_surface_distance(masks: list[np.ndarray], grid: Grid) -> float:
@@ -42,23 +44,27 @@ def score(
 
     The structure `all` has the mean over those structures that the reference shows.
     """
-    labels, grid = truth.labels, truth.labels.grid
-    inside = torch.from_numpy(labels.values > 0)
-    points = grid_points(grid)
-    maps, errors, folded = [labels.values], [], 0
+    # Reversed axes are the order of files, so nothing is transposed in memory.
+    labels, grid = np.ascontiguousarray(truth.labels.values.T), truth.labels.grid.reversed()
+    inside = torch.from_numpy(np.flatnonzero(labels > 0))
+    points = grid_points(grid).flatten(1).index_select(1, inside)
+    maps, errors, folded = [labels], [], 0
     for name, transform in transforms.items():
-        displacement, moving = transform.displacement(grid), truth.moving_labels(name)
-        moved = points + displacement
-        returned = truth.misalignments[name](moved[:, inside])
-        errors.append(float((returned - points[:, inside]).square().sum(0).sqrt().mean()))
-        folded += int((jacobian(displacement, grid) <= 0).sum())
+        displacement = transform.displacement(grid)
+        moved = points + displacement.flatten(1).index_select(1, inside)
+        returned = truth.misalignments[name](moved)
+        errors.append(float((returned - points).square().sum(0).sqrt().mean()))
+        for rows, _ in grid.slabs(2**17):
+            # With the next row, for the differences; a last row alone has no cells of its own.
+            if (piece := displacement[:, rows.start : rows.stop + 1]).shape[1] > bool(rows.start):
+                folded += int((jacobian(piece, grid) <= 0).sum())
         # Labels continue past the edge, or undoing a shift along a vessel would cost overlap.
-        indices = transform_points(moving.grid.world_to_index, moved)
-        maps.append(nearest(torch.from_numpy(moving.values.copy()), indices).numpy())
+        carried = resample(truth.moving_labels(name), truth.labels.grid, transform, outside=None)
+        maps.append(carried.values.T)
     yield "all", "error_mm", float(np.mean(errors))
     yield "all", "folded_voxels", folded
     measures = {"dice": mean_dice} | ({"surface_mm": mean_surface_distance} if surfaces else {})
-    present = np.unique(labels.values[labels.values > 0])
+    present = np.unique(labels[labels > 0])
     for metric, measure in measures.items():
         found = {str(label): measure([m == label for m in maps], grid) for label in present}
         if found := {label: value for label, value in found.items() if np.isfinite(value)}:

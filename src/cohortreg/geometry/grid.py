@@ -137,6 +137,14 @@ class Grid:
             np.abs(self.corners - other.corners).max() < 0.01 * self.spacing.min()
         )
 
+    def block(self, other: Self) -> list[slice] | None:
+        """Which of these voxels the other grid consists of, if it does."""
+        first = map_points(self.world_to_index, other.affine[:-1, -1]).round().astype(int)
+        inside = all(first >= 0) and all(first + other.shape <= self.shape)
+        if inside and other.matches(self.subgrid(first, 1, other.shape)):
+            return [slice(start, start + n) for start, n in zip(first, other.shape, strict=True)]
+        return None
+
     def slabs(self, voxels: int = 2**20) -> list[tuple[slice, Self]]:
         """Pieces along the first axis, to bound the memory of work done voxel by voxel."""
         rows = max(1, voxels * self.shape[0] // self.size)

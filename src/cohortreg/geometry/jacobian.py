@@ -24,12 +24,12 @@ def jacobian(displacement: Tensor, grid: Grid) -> Tensor:
     """Volume ratio of each cell between voxels; at or below zero, space is folded.
 
     One-sided differences also see a fold that is one voxel wide. The result is one shorter than
-    the grid along each axis that has more than one voxel.
+    the field along each axis that has more than one voxel.
     """
     steps = transform_points(homogeneous(np.linalg.inv(grid.affine[:-1, :-1])), displacement)
-    cells = [slice(None), *(slice(0, max(n - 1, 1)) for n in grid.shape)]
+    cells = [slice(None), *(slice(0, max(n - 1, 1)) for n in steps.shape[1:])]
     columns = []
-    for axis, size in enumerate(grid.shape):
+    for axis, size in enumerate(steps.shape[1:]):
         ahead = [*cells]
         ahead[axis + 1] = slice(min(1, size - 1), None)
         column = steps[tuple(ahead)] - steps[tuple(cells)]

@@ -73,8 +73,8 @@ def interpolate(volume: Tensor, indices: Tensor) -> Tensor:
 
 def nearest(volume: Tensor, indices: Tensor) -> Tensor:
     """The value of the nearest voxel, exactly, whatever the type."""
-    rounded = (indices + 0.5).floor().long()
-    return volume[tuple(i.clamp(0, n - 1) for i, n in zip(rounded, volume.shape, strict=True))]
+    rounded = (indices + 0.5).floor_().int()
+    return volume[tuple(i.clamp_(0, n - 1) for i, n in zip(rounded, volume.shape, strict=True))]
 
 
 def depth_inside(shape: tuple[int, ...], indices: Tensor) -> Tensor:

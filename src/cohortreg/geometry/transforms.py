@@ -106,9 +106,9 @@ class Dense(Transform):
         continued = transform_points(homogeneous(slope), beyond)
         return points + interpolate(self.vectors, indices) + continued
 
-    def displacement(self, grid: Grid) -> Tensor:
-        if grid.matches(self.grid):
-            return self.vectors.clone()
-        if grid.matches(self.grid.reversed()):
-            return self.vectors.permute(0, *range(grid.dim, 0, -1)).clone()
-        return super().displacement(grid)
+    def _slab_displacement(self, grid: Grid) -> Tensor:
+        backward = self.vectors.permute(0, *range(grid.dim, 0, -1))
+        for own, vectors in ((self.grid, self.vectors), (self.grid.reversed(), backward)):
+            if voxels := own.block(grid):
+                return vectors[:, *voxels]
+        return super()._slab_displacement(grid)

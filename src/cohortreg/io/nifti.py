@@ -88,4 +88,6 @@ def read_warp(path: Path) -> tuple[np.ndarray, Grid]:
     dim = image.shape[-1]
     with reading(str(path)):
         vectors = read_voxels(image, path).reshape((*grid.shape, dim), order="F")
-    return np.moveaxis((vectors * lps.flip(dim)).astype(np.float32, copy=False), -1, 0), grid
+    vectors = np.require(vectors, np.float32, "W")
+    vectors *= lps.flip(dim)
+    return np.moveaxis(vectors, -1, 0), grid

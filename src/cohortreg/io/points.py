@@ -22,26 +22,21 @@ def _number(cell: str) -> float:
 
 @dataclass(frozen=True)
 class PointTable:
-    """Points, with the columns around them."""
+    """(n, d) points, with the columns around them."""
 
     header: list[str]
     rows: list[list[str]]
     axes: list[int]
-
-    @property
-    def points(self) -> np.ndarray:
-        """(n, d)."""
-        numbers = [[_number(row[axis]) for axis in self.axes] for row in self.rows]
-        return np.reshape(numbers, (-1, len(self.axes)))
+    points: np.ndarray
 
     def write(self, path: Path, points: np.ndarray) -> None:
         """The same table, with other positions."""
-        rows = []
-        for cells, point in zip(self.rows, points.round(4).tolist(), strict=True):
-            row: list[object] = [Numeral(c) if math.isfinite(_number(c)) else c for c in cells]
-            for axis, value in zip(self.axes, point, strict=True):
-                row[axis] = value
-            rows.append(dict(zip(self.header, row, strict=True)))
+        moved = dict(zip(self.axes, points.round(4).T.tolist(), strict=True))
+        columns = [
+            moved.get(n) or [Numeral(c) if math.isfinite(_number(c)) else c for c in cells]
+            for n, cells in enumerate(zip(*self.rows, strict=True))
+        ]
+        rows = (dict(zip(self.header, row, strict=True)) for row in zip(*columns, strict=True))
         write_table(path, self.header, rows)
 
 
@@ -70,7 +65,8 @@ def read_points(path: Path, dim: int) -> PointTable:
         if any(cells[len(header) :]):
             raise InputError(f"{path}, line {line}: has more cells than the header; mend it")
         table.append([*map(from_text, cells), *[""] * len(header)][: len(header)])
-        for axis in axes:
-            if not math.isfinite(_number(cell := table[-1][axis])):
-                raise InputError(f"{path}, line {line}: {header[axis]} is {cell!r}; give a number")
-    return PointTable(header, table, axes)
+    points = np.transpose([[_number(cells[axis]) for cells in table] for axis in axes])
+    for row, column in np.argwhere(~np.isfinite(points))[:1]:
+        name, cell = header[axes[column]], table[row][axes[column]]
+        raise InputError(f"{path}, line {rows[row][0]}: {name} is {cell!r}; give a number")
+    return PointTable(header, table, axes, points)

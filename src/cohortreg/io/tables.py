@@ -23,18 +23,19 @@ def _workbook_sheets(path: Path) -> list[list[list[str]]]:
         value, shown_as = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
         if isinstance(value, int) and set(shown_as) == {"0"}:  # 1 shown as 001
             return str(value).zfill(len(shown_as))
-        return "" if value is None else str(value)
+        return "" if value is None else str(value).translate(INVISIBLE)
 
     workbook = openpyxl.load_workbook(path, data_only=True)
     return [[[text(cell) for cell in row] for row in sheet.iter_rows()] for sheet in workbook]
 
 
-def _delimited_readings(path: Path) -> list[list[list[str]]]:
+def _delimited_readings(path: Path) -> list[Iterable[list[str]]]:
     decoded = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    text = str(decoded or "")
+    text = str(decoded or "").translate(INVISIBLE)
     return [
-        list(csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True))
+        csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
         for mark in "\t,;|"
+        if mark in text or mark == "\t"
     ]
 
 
@@ -51,20 +52,16 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) 
         raise InputError(f"{path}: is past the limit of {LARGEST_BYTES >> 20} MB for a table")
     try:
         read = _workbook_sheets if path.suffix.lower() == ".xlsx" else _delimited_readings
-        readings = read(path)
+        for reading in read(path):
+            numbered = ((n, [*map(str.strip, row)]) for n, row in enumerate(reading, start=1))
+            rows = [(number, cells) for number, cells in numbered if any(cells)]
+            for position, (_, cells) in enumerate(rows):
+                if is_header([*map(str.lower, cells)]):
+                    return rows[position:]
     except Exception as error:
         raise InputError(
             f"{path}: cannot be read ({first_line(error)}); save it as CSV, TSV or xlsx"
         ) from error
-    for reading in readings:
-        rows = [
-            (n, [cell.translate(INVISIBLE).strip() for cell in row])
-            for n, row in enumerate(reading, start=1)
-        ]
-        rows = [(number, cells) for number, cells in rows if any(cells)]
-        for position, (_, cells) in enumerate(rows):
-            if is_header([cell.lower() for cell in cells]):
-                return rows[position:]
     raise InputError(f"{path}: no header row found; it needs {wanted}")
 
 
