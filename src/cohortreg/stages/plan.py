@@ -37,7 +37,7 @@ REVISIONS = {
     "joint-labels": 2,
     "linear": 1,
     "gmm-coregnet": 1,
-    "pyramid-net": 1,
+    "pyramid-net": 2,
     "voxelmorph": 1,
     "x-coreg": 1,
     "mrf": 1,
