@@ -1,7 +1,7 @@
 """The deformation prior of Glocker et al. 2009 on one lattice: Eq. 2–6, and its costs, 12–14."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -91,10 +91,13 @@ class GraphPrior:
         apart = torch.from_numpy(present[edges[:, 0]] - present[edges[:, 1]])
         tables, piece = torch.empty(len(edges), len(steps)), CHUNK // (16 * len(steps))
         for rows in (slice(first, first + piece) for first in range(0, len(edges), piece)):
-            relative = (apart[rows, :, None] + steps.T.contiguous()).mT
             if as_vectors:
-                tables[rows] = -self.vectors[rows].log_density(relative)
+                # Moving the densities, not the points, lets all edges share one set of points.
+                densities = self.vectors[rows]
+                moved = replace(densities, means=densities.means - apart[rows, None])
+                tables[rows] = -moved.log_density(steps)
             else:
+                relative = (apart[rows, :, None] + steps.T.contiguous()).mT
                 tables[rows] = -self.norms[rows].log_density(_norms(relative))
         unary, centres = np.zeros((len(present), count)), np.unique(self.centre_of)
         if as_vectors:
