@@ -1,7 +1,7 @@
 """Time each method, and `fit`, through the command, Python and the workflow, on a simulated pair.
 
 Every run writes all outputs. Python is warm: its imports are not counted. The workflow's figure is
-one subject's job. `fit` makes one pass over three other subjects. Run it on a quiet machine.
+one subject's job. `fit` trains one epoch on three other subjects. Run it on a quiet machine.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import pandas as pd
 from timing import command, row, seconds
 
 import cohortreg
-from cohortreg.config.methods import NETWORKS, PRIORS, MethodName
+from cohortreg.config.methods import LEARNED, NETWORKS, PRIORS, MethodName
 from cohortreg.config.runs import Demo
 from cohortreg.methods import get_method
 from cohortreg.stages.simulation import write_subject
@@ -63,7 +63,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         subject, *others = subjects = [folder / f"subject-{n}" for n in range(4)]
-        for each in subjects:
+        for each in subjects if set(options.methods) & set(LEARNED) else [subject]:
             write_subject(each, Demo(spacing_mm=options.spacing_mm, seed=options.seed))
         row("seconds", "command", "Python", "workflow")
         models = fit_models(folder, write_sheet(folder / "others.csv", others), options.methods)
