@@ -1,7 +1,8 @@
 """Time each method, and `fit`, through the command, Python and the workflow, on a simulated pair.
 
 Every run writes all outputs. Python is warm: its imports are not counted. The workflow's figure is
-one subject's job. `fit` trains one epoch on three other subjects. Run it on a quiet machine.
+one subject's job, or for `fit` a whole run. `fit` learns from three other subjects, and a network
+for one epoch of small patches. Run it on a quiet machine.
 """
 
 import argparse
@@ -20,31 +21,42 @@ from cohortreg.methods import get_method
 from cohortreg.stages.simulation import write_subject
 
 FILES = {"T1": "T1.nii.gz", "T2": "T2.nii.gz", "labels": "truth/labels.nii.gz"}
+BRIEFLY = {"epochs": 1, "patch_voxels": 32}
 
 
-def write_sheet(path: Path, subjects: list[Path]) -> Path:
+def write_study(study: Path, subjects: list[Path], **config: object) -> Path:
+    """Returns its sheet."""
     rows = [{"subject": s.name} | {key: s / file for key, file in FILES.items()} for s in subjects]
-    path.parent.mkdir(exist_ok=True)
-    pd.DataFrame(rows).to_csv(path, index=False)
-    return path
+    study.mkdir()
+    pd.DataFrame(rows).to_csv(sheet := study / "subjects.csv", index=False)
+    (study / "config.yaml").write_text(json.dumps({"sheet": sheet.name} | config))
+    return sheet
 
 
-def fit_models(folder: Path, sheet: Path, methods: list[str]) -> dict[str, str]:
-    """Returns each learned method's file. One prior serves all its methods."""
-    models = {m: str(folder / f"{m}.npz") for m in methods if m in NETWORKS}
-    for method, file in models.items():
-        took = seconds(command, "fit", sheet, "--method", method, "-o", file, "--epochs", 1)
-        row(f"fit {method}", took)
+def fit(study: Path, subjects: list[Path], method: str) -> str:
+    """Returns the file that was learned."""
+    own, name = (BRIEFLY, method) if method in NETWORKS else ({}, "deformation_prior")
+    sheet = write_study(study, subjects, methods=[method], training=own)
+    flags, file = [f"--set={key}={value}" for key, value in own.items()], study / "learned.npz"
+    row(
+        f"fit {name}",
+        seconds(command, "fit", sheet, "--method", method, "-o", file, *flags),
+        seconds(cohortreg.fit, sheet, file, method=method, overwrite=True, **own),
+        seconds(command, "run", study, "--", f"results/models/{name}.npz", "--quiet", "all"),
+    )
+    return str(file)
+
+
+def fit_models(folder: Path, subjects: list[Path], methods: list[str]) -> dict[str, str]:
+    """Each learned method's file. One prior serves all its methods."""
+    models = {m: fit(folder / f"fit-{m}", subjects, m) for m in methods if m in NETWORKS}
     if guided := [method for method in methods if method in PRIORS]:
-        models |= dict.fromkeys(guided, file := str(folder / "prior.npz"))
-        row("fit a prior", seconds(command, "fit", sheet, "--method", guided[0], "-o", file))
+        models |= dict.fromkeys(guided, fit(folder / "fit-prior", subjects, guided[0]))
     return models
 
 
 def job_seconds(study: Path, subject: Path, methods: list[str], models: dict) -> dict[str, float]:
-    sheet = write_sheet(study / "subjects.csv", [subject])
-    config = {"sheet": sheet.name, "methods": methods, "models": models}
-    (study / "config.yaml").write_text(json.dumps(config))
+    write_study(study, [subject], methods=methods, models=models)
     # One job at a time, or they would be timed on a busy machine.
     flags = "--quiet", "all", "--set-threads", "register=64"
     whole = seconds(command, "run", study, "--", *flags)
@@ -66,10 +78,10 @@ def main() -> None:
         for each in subjects if set(options.methods) & set(LEARNED) else [subject]:
             write_subject(each, Demo(spacing_mm=options.spacing_mm, seed=options.seed))
         row("seconds", "command", "Python", "workflow")
-        models = fit_models(folder, write_sheet(folder / "others.csv", others), options.methods)
-        jobs = job_seconds(folder / "study", subject, options.methods, models)
         reference, moving, labels = (subject / file for file in FILES.values())
         cohortreg.register(reference, moving, folder / "warm", method="identity")
+        models = fit_models(folder, others, options.methods)
+        jobs = job_seconds(folder / "study", subject, options.methods, models)
         for method in options.methods:
             given = {"method": method, "labels": labels}
             given |= {"model": models[method]} if method in models else {}

@@ -1,4 +1,4 @@
-"""What to ask a cluster for, with room to spare over the use that docs/benchmarks.md lists."""
+"""What to ask a cluster for, with room to spare over the use that docs/speed.md lists."""
 
 import math
 from collections.abc import Sequence
