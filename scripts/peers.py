@@ -1,4 +1,4 @@
-"""Run an outside tool on one subject, and write its warps as `cohortreg register --only-warps` does.
+"""Run an outside tool on one subject, and write its warps as `register --only-warps` does.
 
     python scripts/peers.py TOOL REFERENCE MOVING... -o DIR [--set KEY=VALUE]...
 

@@ -19,7 +19,7 @@ def invert_points(transform: Transform, targets: Tensor, tolerance: float) -> Te
     """The (d, n) points that `transform` maps to `targets`, to within `tolerance` mm.
 
     The usual fixed-point steps are cheap, but diverge wherever space is stretched to more than
-    twice its length. Newton's method solves what they leave, with a step that is halved if it fails.
+    twice its length. Newton's method solves what they leave, halving any step that fails.
     """
     dim, probe = len(targets), 50 * tolerance
     nudges = as_tensor(probe * np.eye(dim), "cpu")[:, :, None]
