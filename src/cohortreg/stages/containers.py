@@ -13,7 +13,7 @@ from cohortreg.stages.plan import on_gpu
 SHALLOWEST = 2
 
 
-def bind_list(paths: Iterable[Path]) -> str:
+def folders_to_mount(paths: Iterable[Path]) -> list[str]:
     """A few folders that hold all these files, and the targets of their links."""
     by_root = defaultdict(set)
     for path in paths:
@@ -25,7 +25,7 @@ def bind_list(paths: Iterable[Path]) -> str:
     for name in folders:
         if {",", ":"} & set(name):
             raise InputError(f"{name}: Apptainer cannot mount a name with , or : in it; rename it")
-    return ",".join(folders)
+    return folders
 
 
 def apptainer_variables(settings: Workflow, paths: Iterable[Path]) -> dict[str, str]:
@@ -33,6 +33,6 @@ def apptainer_variables(settings: Workflow, paths: Iterable[Path]) -> dict[str, 
     for key in ["container", *["cuda_container"] * on_gpu(settings.device)]:
         if getattr(settings, key) is None:
             raise InputError(f"--sdm apptainer needs an image; set {key} in the config")
-    mounts = [*os.environ.get("APPTAINER_BIND", "").split(","), *bind_list(paths).split(",")]
+    mounts = [*os.environ.get("APPTAINER_BIND", "").split(","), *folders_to_mount(paths)]
     gpu = {"APPTAINER_NV": "1"} if on_gpu(settings.device) else {}
     return {"APPTAINER_BIND": ",".join(dict.fromkeys(filter(None, mounts))), **gpu}
