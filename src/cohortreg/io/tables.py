@@ -34,8 +34,7 @@ def _delimited_readings(path: Path) -> list[Iterable[list[str]]]:
     text = str(decoded or "").translate(INVISIBLE)
     return [
         csv.reader(io.StringIO(text, newline=""), delimiter=mark, skipinitialspace=True)
-        for mark in "\t,;|"
-        if mark in text or mark == "\t"
+        for mark in [mark for mark in "\t,;|" if mark in text] or ["\t"]
     ]
 
 
@@ -54,10 +53,10 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) 
         read = _workbook_sheets if path.suffix.lower() == ".xlsx" else _delimited_readings
         for reading in read(path):
             numbered = ((n, [*map(str.strip, row)]) for n, row in enumerate(reading, start=1))
-            rows = [(number, cells) for number, cells in numbered if any(cells)]
-            for position, (_, cells) in enumerate(rows):
-                if is_header([*map(str.lower, cells)]):
-                    return rows[position:]
+            rows = (row for row in numbered if any(row[1]))
+            for row in rows:
+                if is_header([*map(str.lower, row[1])]):
+                    return [row, *rows]
     except Exception as error:
         raise InputError(
             f"{path}: cannot be read ({first_line(error)}); save it as CSV, TSV or xlsx"
