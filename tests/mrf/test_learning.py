@@ -11,7 +11,7 @@ from sklearn.mixture import GaussianMixture
 
 from cohortreg.data import bone
 from cohortreg.evaluation.boundary import boundary_distance
-from cohortreg.mrf.clustering import cluster
+from cohortreg.mrf.clustering import BLOCK, _two_smallest, cluster
 from cohortreg.mrf.densities import Mixtures, divergences, fit_mixtures
 from cohortreg.mrf.graph_prior import GraphPrior, graph_of
 from cohortreg.mrf.prior import DeformationPrior
@@ -48,6 +48,12 @@ def test_divergences_are_the_integral_of_equation_3():
     expected, found = -np.log(roots @ roots.T * 0.05**2), divergences(mixtures).numpy()
     assert found[0, 1] == pytest.approx(expected[0, 1], rel=1e-4)
     np.testing.assert_allclose(found, expected, atol=0.01, rtol=0.05)
+
+
+@pytest.mark.parametrize("length", [2, BLOCK - 1, BLOCK, BLOCK + 1, 5 * BLOCK + 3])
+def test_the_two_smallest_are_found_across_blocks_and_ties(length):
+    for row in np.random.default_rng(length).integers(0, length, (50, length)).astype(float):
+        assert _two_smallest(row) == tuple(np.sort(row)[:2])
 
 
 def cheapest_clustering(distances, penalty):

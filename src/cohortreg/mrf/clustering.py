@@ -12,14 +12,21 @@ from numba import njit
 MOST_ROUNDS = 3000
 # Of the dual's value: a round that gains less has converged.
 TOLERANCE = 1e-5
+BLOCK = 64
 
 
 @njit(cache=True)
 def _two_smallest(row: np.ndarray) -> tuple[float, float]:
     first = second = np.inf
-    for value in row:
-        if value < second:
-            first, second = min(first, value), max(first, value)
+    for start in range(0, len(row), BLOCK):
+        # Counting compiles to vector instructions, and rules out most blocks.
+        block, smaller = row[start : start + BLOCK], 0
+        for q in range(len(block)):
+            smaller += block[q] < second
+        if smaller:
+            for value in block:
+                if value < second:
+                    first, second = min(first, value), max(first, value)
     return first, second
 
 
@@ -36,8 +43,9 @@ def _margins(
         served = nearest[p] <= low
         lows[p, 0], lows[p, 1] = low, second
         for q in range(count):
-            margins[q] += second - low if row[q] == low else max(low, floors[q]) - row[q]
-            sharers[q] += low >= floors[q] and not served
+            value, floor = row[q], floors[q]
+            margins[q] += (second if value == low else max(low, floor)) - value
+            sharers[q] += (low >= floor) & (not served)
         # A point's own entry has no floor, and always takes a share.
         margins[p] -= 0.0 if row[p] == low else max(low, floors[p]) - low
         sharers[p] += not (low >= floors[p] and not served)
