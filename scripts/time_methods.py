@@ -17,6 +17,7 @@ from timing import command, row, seconds
 import cohortreg
 from cohortreg.config.methods import LEARNED, NETWORKS, PRIORS, MethodName
 from cohortreg.config.runs import Demo
+from cohortreg.io.sheet import Sheet, Subject, write_sheet
 from cohortreg.methods import get_method
 from cohortreg.stages.simulation import write_subject
 
@@ -26,9 +27,9 @@ BRIEFLY = {"epochs": 1, "patch_voxels": 32}
 
 def write_study(study: Path, subjects: list[Path], **config: object) -> Path:
     """Returns its sheet."""
-    rows = [{"subject": s.name} | {key: s / file for key, file in FILES.items()} for s in subjects]
+    rows = [Subject(s.name, {key: s / file for key, file in FILES.items()}) for s in subjects]
     study.mkdir()
-    pd.DataFrame(rows).to_csv(sheet := study / "subjects.csv", index=False)
+    write_sheet(sheet := study / "subjects.csv", Sheet(["T1", "T2"], rows))
     (study / "config.yaml").write_text(json.dumps({"sheet": sheet.name} | config))
     return sheet
 
